@@ -36,6 +36,9 @@ ExecStart=install -m 660 -g video /dev/null /dev/nvmap
 COMMON_FILES = {
     "etc/systemd/system/lab-hardware.service": HARDWARE_UNIT,
     "etc/systemd/system/sysinit.target.d/lab.conf": "[Unit]\nWants=lab-hardware.service\n",
+    # An empty unit is masked. Each of these would hold one of the host's inotify instances.
+    "etc/systemd/system/systemd-ask-password-console.path": "",
+    "etc/systemd/system/systemd-ask-password-wall.path": "",
     "etc/ssh/sshd_config.d/lab.conf": "LogLevel VERBOSE\nHostKey /etc/ssh/ssh_host_ed25519_key\n",
     "usr/lib/python3/dist-packages/lab_chat.py": standin("lab_chat.py"),
     "home/nvidia/.sudo_as_admin_successful": "",

@@ -84,6 +84,7 @@ class Lab:
 
     def add(self, *boards: str, with_docker: bool = False, in_memory: bool = False) -> list[Device]:
         """Flash and boot a device for each board named."""
+        system.check_room_for(len(boards))
         known = {name: device.board for name, device in self.devices.items()}
         for board in boards:
             known[f"{board}-{list(known.values()).count(board) + 1}"] = board

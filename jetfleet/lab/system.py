@@ -24,6 +24,7 @@ PACKAGE_OF_FILE = {
     "/sbin/ip": "iproute2",
     "/usr/share/keyrings/debian-archive-keyring.gpg": "debian-archive-keyring",
 }
+INOTIFY_INSTANCES = 5
 KEPT_ACROSS_SUDO = ("JETFLEET_", "HF_HUB_", "HF_ENDPOINT", "PIP_", "SSL_CERT_", "NO_COLOR", "CI")
 
 
@@ -62,6 +63,16 @@ def obstacle() -> str | None:
     if cgroup_root() is None:
         return "it needs a writable cgroup2 file system, and none is mounted (is this a container?)"
     return None
+
+
+def check_room_for(devices: int) -> None:
+    """Past the kernel's limit, a device's systemd does not start."""
+    limit = int(Path("/proc/sys/fs/inotify/max_user_instances").read_text())
+    if (needed := devices * INOTIFY_INSTANCES) > limit:
+        raise LabError(
+            f"{devices} devices need {needed} inotify instances, and this machine allows {limit}. "
+            f"Raise the limit with: sudo sysctl fs.inotify.max_user_instances={needed + limit}"
+        )
 
 
 def missing_packages() -> list[str]:
