@@ -6,7 +6,13 @@ import click
 
 from benchmarks.timing import Timed, lab_fleet, table, timed
 
-STEPS = {"deploy, first": ("deploy", "--yes"), "plan": ("plan",), "status": ("status",), "pyinfra": ("pyinfra", "-y")}
+STEPS = {
+    "deploy, first": ("deploy", "--yes"),
+    "deploy, converged": ("deploy", "--yes"),
+    "plan": ("plan",),
+    "status": ("status",),
+    "plain pyinfra, converged": ("pyinfra", "-y"),
+}
 
 
 def measure(count: int, output: Path | None) -> dict[str, Timed]:

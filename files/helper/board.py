@@ -5,7 +5,7 @@ import grp
 import os
 from typing import List
 
-from . import fs, interpreter, layout, packages, process
+from . import fs, interpreter, layout, packages, process, systemd
 from .fs import Json
 
 DEVICE_TREE = "/sys/firmware/devicetree/base"
@@ -34,9 +34,8 @@ def observe() -> Json:
 
 
 def has_desktop() -> bool:
-    """Running now. systemd keeps such a link for each active unit."""
-    unit = os.path.basename(os.path.realpath("/etc/systemd/system/display-manager.service"))
-    return os.path.lexists("/run/systemd/units/invocation:" + unit)
+    """Running now."""
+    return bool(systemd.invocation(os.path.basename(os.path.realpath("/etc/systemd/system/display-manager.service"))))
 
 
 def toolkits() -> List[Json]:

@@ -47,10 +47,12 @@ def _running(service: Service, invocation: str) -> Json:
 def _wait_until_healthy(service: Service, invocation: str, port: Optional[int], gate: Json, progress: Progress) -> None:
     began = reported = time.monotonic()
     while True:
-        trouble = services.health(port, gate["health"])
-        unit, waited = _running(service, invocation), time.monotonic() - began
+        trouble, waited = services.health(port, gate["health"]), time.monotonic() - began
         if trouble is None:
-            return _check_listener(service, port, int(unit["MainPID"]), gate["loopback"]) if port else None
+            pid = int(_running(service, invocation)["MainPID"])
+            return _check_listener(service, port, pid, gate["loopback"]) if port else None
+        if systemd.invocation(service.unit) != invocation:
+            _running(service, invocation)
         if waited > gate["seconds"]:
             raise Failure(
                 f"it was not ready after {gate['seconds']} s ({trouble}). If it is slow, raise start_timeout."

@@ -39,7 +39,8 @@ def start(name: str, call: str, arguments: Json, yielding: bool = False, cleanup
     """Does nothing if a job of this name is under way. `cleanup` is called if the job is killed."""
     if name in running():
         return
-    systemd.stop(unit_of(name))
+    if os.path.exists(os.path.join(UNITS, unit_of(name))):
+        systemd.stop(unit_of(name))
     folder = layout.volatile("jobs", name)
     fs.remove(folder)
     os.makedirs(os.path.join(folder, "helper"))
@@ -72,7 +73,8 @@ def discard(name: str) -> None:
 
 
 def _is_alive(name: str) -> bool:
-    return systemd.show(unit_of(name))["ActiveState"] not in ("inactive", "failed")
+    unit = unit_of(name)
+    return bool(systemd.invocation(unit)) or systemd.show(unit)["ActiveState"] not in ("inactive", "failed")
 
 
 class _ProgressFile:

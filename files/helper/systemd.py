@@ -1,6 +1,7 @@
 """systemd, as far back as version 237."""
 
-from typing import Dict, List
+import os
+from typing import Dict, List, Optional
 
 from . import process
 
@@ -10,6 +11,14 @@ PROPERTIES = "ActiveState,SubState,MainPID,InvocationID,NeedDaemonReload,NRestar
 def show(unit: str) -> Dict[str, str]:
     lines = process.run("systemctl", "show", "--property=" + PROPERTIES, unit).splitlines()
     return {name: value for name, _, value in (line.partition("=") for line in lines)}
+
+
+def invocation(unit: str) -> Optional[str]:
+    """Of an active unit, from the link that systemd keeps for it. For polling: `show` starts a process."""
+    try:
+        return os.readlink("/run/systemd/units/invocation:" + unit)
+    except OSError:
+        return None
 
 
 def reload() -> None:

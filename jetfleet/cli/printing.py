@@ -10,7 +10,6 @@ from rich.table import Table
 from rich.text import Text
 
 from jetfleet.files.helper.fs import human_size
-from jetfleet.inventory.target import some_of
 from jetfleet.operations.report import Change, Outcome
 from jetfleet.rollout.logs import HostLogs
 from jetfleet.text import printable
@@ -36,14 +35,15 @@ def hosts(count: int) -> str:
 def listed(names: list[str]) -> str:
     """Four or more in a row are written as a range of Ansible's: orin-[01:12]."""
     runs: list[list[re.Match[str]]] = []
+    awaiting: dict[str, list[re.Match[str]]] = {}
     for name in names:
         parts = re.fullmatch(r"(.*?)([0-9]{0,9})([^0-9]*)", name, re.DOTALL)
         assert parts
-        last = runs[-1][-1] if runs else None
-        if last and last[2] and name == f"{last[1]}{int(last[2]) + 1:0{len(last[2])}}{last[3]}":
-            runs[-1].append(parts)
-        else:
-            runs.append([parts])
+        if not (run := awaiting.pop(name, [])):
+            runs.append(run)
+        run.append(parts)
+        if parts[2]:
+            awaiting[f"{parts[1]}{int(parts[2]) + 1:0{len(parts[2])}}{parts[3]}"] = run
     return ", ".join(
         f"{run[0][1]}[{run[0][2]}:{run[-1][2]}]{run[0][3]}" if len(run) > 3 else ", ".join(each[0] for each in run)
         for run in runs
@@ -68,7 +68,7 @@ def plan(console: Console, outcomes: dict[str, Outcome], diff: bool) -> None:
         _changes(console, changes)
         console.print()
     for budget, names in _grouped(outcomes, lambda o: [_budget(o)] if o.budget and not o.error else []):
-        hang(console, Text("memory: ", "dim"), f"{some_of(names)}: {budget}", "dim")
+        hang(console, Text("memory: ", "dim"), f"{listed(names)}: {budget}", "dim")
     _pending(console, outcomes)
     errors(console, outcomes)
     words = {"drifted": "to change", "skipped": "without jetfleet settings"}

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from jetfleet.lab import keeper
-from jetfleet.lab.system import LABS, run
+from jetfleet.lab.system import LABS, LabError, run
 from tests.lab.harness import BIN, ROOT, eventually
 
 
@@ -51,6 +51,12 @@ def test_up_exec_down(jetfleet):
     assert len(traces(*lab)) == 3
     assert jetfleet("lab", "down").returncode == 0
     eventually(lambda: traces(*lab) == [], 10)
+
+
+def test_more_devices_than_the_kernel_has_room_for_are_refused(lab):
+    limit = int(Path("/proc/sys/fs/inotify/max_user_instances").read_text())
+    with pytest.raises(LabError, match="max_user_instances"):
+        lab.add(*["thor"] * limit)
 
 
 def test_demo_that_is_killed_leaves_nothing():

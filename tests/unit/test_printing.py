@@ -16,6 +16,10 @@ def test_runs_of_hosts_become_ranges():
     assert listed(names) == "orin-[07:12].lan, gate, thor-1, thor-2, r2-[8:11]"
 
 
+def test_kinds_that_take_turns_each_get_a_range():
+    assert listed([f"{kind}-{n}" for n in range(1, 101) for kind in ("thor", "orin")]) == "thor-[1:100], orin-[1:100]"
+
+
 @given(st.sets(st.integers(0, 14), min_size=1), st.sampled_from(["a-{}", "a{:02}", "{:03}.b", "7-a{}"]))
 def test_ranges_name_the_same_hosts(numbers, form):
     names = [form.format(number) for number in sorted(numbers)]
