@@ -17,7 +17,7 @@ STEPS = {
 
 def measure(count: int, output: Path | None) -> dict[str, Timed]:
     with lab_fleet() as fleet:
-        boards = fleet.add(*["thor", "orin-nano"] * (count // 2), in_memory=False)
+        boards = fleet.add(*["thor", "orin-nano"] * (count // 2), bare=True, in_memory=False)
         found = {
             step: timed(["prlimit", "--nofile=1024", *fleet.command(*words)], fleet.env)
             for step, words in STEPS.items()

@@ -72,7 +72,7 @@ def first_deploy(contenders: Contenders, boards: list[Board], name: str) -> floa
 @click.option("--runs", default=3, show_default=True)
 def main(devices: int, changing: int, runs: int) -> None:
     with lab_fleet() as fleet:
-        boards = fleet.add(*["thor"] * devices, in_memory=False)
+        boards = fleet.add(*["thor"] * devices, bare=True, in_memory=False)
         contenders, some = Contenders(fleet), boards[:changing]
         names = (UNSHARED, JETFLEET, KEPT, PLAIN, *PEERS)
         compare(f"First deploy, {changing} devices", names, runs, lambda name: first_deploy(contenders, some, name))

@@ -33,12 +33,17 @@ ExecStart=touch /run/drop_caches
 ExecStart=mount --bind /run/drop_caches /proc/sys/vm/drop_caches
 ExecStart=install -m 660 -g video /dev/null /dev/nvmap
 """
+# Every reload of systemd runs these generators, for disks, consoles and boot options that a container does not have.
+UNUSED = "cryptsetup debug getty gpt-auto hibernate-resume integritysetup rc-local run system-update sysv veritysetup"
+MASKED = (
+    *(f"system-generators/systemd-{name}-generator" for name in UNUSED.split()),
+    # Each would hold one of the host's inotify instances.
+    *(f"system/systemd-ask-password-{name}.path" for name in ("console", "wall")),
+)
 COMMON_FILES = {
+    **{f"etc/systemd/{path}": "" for path in MASKED},
     "etc/systemd/system/lab-hardware.service": HARDWARE_UNIT,
     "etc/systemd/system/sysinit.target.d/lab.conf": "[Unit]\nWants=lab-hardware.service\n",
-    # An empty unit is masked. Each of these would hold one of the host's inotify instances.
-    "etc/systemd/system/systemd-ask-password-console.path": "",
-    "etc/systemd/system/systemd-ask-password-wall.path": "",
     "etc/ssh/sshd_config.d/lab.conf": "LogLevel VERBOSE\nHostKey /etc/ssh/ssh_host_ed25519_key\n",
     "usr/lib/python3/dist-packages/lab_chat.py": standin("lab_chat.py"),
     "home/nvidia/.sudo_as_admin_successful": "",

@@ -27,8 +27,8 @@ def base_image() -> Path:
     return cached("image", (SUITE, INSTALLED, AVAILABLE, SETUP), _build)
 
 
-def docker_layer() -> Path:
-    """A folder with `root`: what installing Docker adds to the image. It spares a test the wait."""
+def layer(*packages: str) -> Path:
+    """A folder with `root`: what installing the packages adds to the image. It spares a test the wait."""
     image = base_image()
 
     def install(folder: Path) -> None:
@@ -39,11 +39,12 @@ def docker_layer() -> Path:
             mount --bind "$1/apt" "$2/merged/mnt"
             mount --bind /dev "$2/merged/dev"
             echo 'deb [trusted=yes] file:/mnt ./' > "$2/merged/etc/apt/sources.list"
-            exec chroot "$2/merged" sh -c 'apt-get update && apt-get install --yes --no-install-recommends docker.io'
+            exec chroot "$2/merged" sh -c "apt-get update && apt-get install --yes --no-install-recommends $3"
         """
-        run("unshare", "--mount", "env", "DEBIAN_FRONTEND=noninteractive", "sh", "-ec", script, "sh", image, folder)
+        shell = ["env", "DEBIAN_FRONTEND=noninteractive", "sh", "-ec", script, "sh"]
+        run("unshare", "--mount", *shell, image, folder, " ".join(packages))
 
-    return cached("docker", image, install)
+    return cached("layer", (image, packages), install)
 
 
 def index_packages(image_root: Path, repository: Path) -> None:

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from ipaddress import IPv4Network
@@ -16,7 +17,7 @@ from typing import Any
 
 from jetfleet.lab import content, keeper, nvidia, registry, system
 from jetfleet.lab.device import Device
-from jetfleet.lab.image import base_image, docker_layer
+from jetfleet.lab.image import base_image, layer
 from jetfleet.lab.network import Network, unused_network
 from jetfleet.lab.system import LABS, LabError, run, say
 
@@ -82,7 +83,7 @@ class Lab:
     def down(self) -> None:
         keeper.end(self.name)
 
-    def add(self, *boards: str, with_docker: bool = False, in_memory: bool = False) -> list[Device]:
+    def add(self, *boards: str, installed: Sequence[str] = (), in_memory: bool = False) -> list[Device]:
         """Flash and boot a device for each board named."""
         system.check_room_for(len(boards))
         known = {name: device.board for name, device in self.devices.items()}
@@ -92,7 +93,7 @@ class Lab:
         added = list(self.devices.values())[len(known) - len(boards) :]
         image = base_image() / "root"
         packages = nvidia.repositories(image)
-        layers = [docker_layer() / "root", image] if with_docker else [image]
+        layers = [layer(*installed) / "root", image] if installed else [image]
 
         def start(device: Device) -> None:
             device.flash(layers, packages, in_memory)

@@ -30,7 +30,7 @@ class Scenario:
     def flash(self):
         """A bare board takes the place of the one before."""
         self.scrap()
-        self.board = self.fleet.add("thor", with_docker=self.runtime == "vllm")
+        self.board = self.fleet.add("thor", bare=True, with_docker=self.runtime == "vllm")
         if self.name != PUSHED:
             shutil.rmtree(self.fleet.folder / "home/.cache/jetfleet/builds", ignore_errors=True)
 

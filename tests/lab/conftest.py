@@ -41,7 +41,7 @@ def fleet(lab, tmp_path):
 
 @pytest.fixture
 def thor(fleet):
-    """A bare Thor, and the only host of `fleet`."""
+    """A Thor with nothing deployed, and the only host of `fleet`."""
     return fleet.add("thor")
 
 

@@ -167,8 +167,10 @@ class Fleet:
             board.device.scrap()
         self.lab.set_faults({})
 
-    def add(self, *kinds, with_docker=False, in_memory=True):
-        boards = [Board(device) for device in self.lab.add(*kinds, with_docker=with_docker, in_memory=in_memory)]
+    def add(self, *kinds, bare=False, with_docker=False, in_memory=True):
+        """On a bare board, a first deploy has work for apt."""
+        installed = ["ninja-build"] * (not bare) + ["docker.io"] * with_docker
+        boards = [Board(device) for device in self.lab.add(*kinds, installed=installed, in_memory=in_memory)]
         self.boards += boards
         self.hosts.update({board.name: {"ansible_host": board.address} for board in boards})
         return boards if len(boards) > 1 else boards[0]

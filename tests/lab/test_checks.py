@@ -48,7 +48,7 @@ def test_every_board_gets_a_build_for_its_own_gpu(fleet):
 
 @pytest.mark.parametrize(("kind", "version"), [("tx2", "3.6"), ("xavier-nx", "3.8"), ("thor", "3.12")])
 def test_whole_deploy_on_the_python_that_the_board_ships(fleet, kind, version):
-    board = fleet.add(kind)
+    board = fleet.add(kind, bare=True)
     board.use_python(version)
     fleet.chat["env"] = {"GREETING": "größe"}
     fleet.deploy()
@@ -60,7 +60,8 @@ def test_whole_deploy_on_the_python_that_the_board_ships(fleet, kind, version):
     assert fleet.plan().changed == [] and board.answers()
 
 
-def test_toolkit_is_found_behind_a_broken_link(fleet, thor):
+def test_toolkit_is_found_behind_a_broken_link(fleet):
+    thor = fleet.add("thor", bare=True)
     thor.run("ln -sfn /usr/local/cuda-9.9 /usr/local/cuda")
     deployed = fleet.deploy().only
     assert "using /usr/local/cuda-13.0" in deployed["warnings"][0]
@@ -96,7 +97,8 @@ def test_install_that_would_move_l4t_is_refused(fleet, thor):
     assert thor.run("dpkg-query -W") == packages
 
 
-def test_install_that_a_power_cut_interrupted_is_finished(fleet, thor):
+def test_install_that_a_power_cut_interrupted_is_finished(fleet):
+    thor = fleet.add("thor", bare=True)
     thor.run("touch /var/lib/dpkg/updates/0001")
     assert "dpkg was interrupted" in thor.attempt("apt-get check").stderr
     fleet.deploy()

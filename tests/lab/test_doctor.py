@@ -59,7 +59,7 @@ def findings(host, level=None):
 @pytest.fixture(scope="module")
 def patient(lab, tmp_path_factory):
     with Fleet(lab, tmp_path_factory.mktemp("doctor")) as fleet:
-        board = fleet.add("orin-nano")
+        board = fleet.add("orin-nano", bare=True)
         write_package(fleet.folder, "nvidia-l4t-bootloader", "1", {"DEBIAN/postinst": "#!/bin/sh\nexit 1\n"})
         board.run(
             "cd /root; curl -sfO "

@@ -1,9 +1,11 @@
 """The gateway, seen from outside the board."""
 
 import http.client
+import os
 import ssl
 import subprocess
 import threading
+from contextlib import suppress
 
 import pytest
 
@@ -128,7 +130,9 @@ def test_planted_secrets_show_nowhere(fleet, command):
 
     def watch_processes():
         while not done.wait(0.05):
-            lines.update(subprocess.run(["ps", "axww", "-o", "args"], capture_output=True).stdout.splitlines())
+            for pid in filter(str.isdigit, os.listdir("/proc")):
+                with suppress(OSError), open(f"/proc/{pid}/cmdline", "rb") as command_line:
+                    lines.add(command_line.read())
 
     threading.Thread(target=watch_processes, daemon=True).start()
     try:

@@ -28,7 +28,7 @@ def test_dry_run_changes_nothing_and_shows_what_a_real_run_changes(fleet, thor, 
     assert not (fleet.folder / "jetfleet.lock").exists()
 
     changes = fleet.deploy().only["changes"]
-    assert len(changes) == shown.count("] + ") == 6
+    assert len(changes) == shown.count("] + ") == 5
     for change in changes:
         assert f"+ {change['resource']} {change['reason']}" in shown
 
@@ -42,7 +42,7 @@ def test_example_inventory(fleet, example, boards):
     fleet.lab.shelves.add_model("Qwen/Qwen3.5-4B", standin_checkpoint())
     text = (ROOT / "inventory" / example).read_text()
     for name, kind in boards.items():
-        text = text.replace(f"{name}.example", fleet.add(kind).address)
+        text = text.replace(f"{name}.example", fleet.add(kind, bare=True).address)
     (fleet.folder / example).write_text(text)
     (fleet.folder / "group_data").mkdir()
     sources = {"mirrors": fleet.settings["mirrors"], "services": {"chat": {"source": fleet.chat["source"]}}}

@@ -14,7 +14,8 @@ from tests.lab.harness import eventually
 pytestmark = pytest.mark.xdist_group("real")
 
 
-def test_bare_board_to_a_streamed_answer_and_no_green_on_the_cpu(fleet, thor):
+def test_bare_board_to_a_streamed_answer_and_no_green_on_the_cpu(fleet):
+    thor = fleet.add("thor", bare=True)
     chat = fleet.settings["services"]["chat"] = fleet.lab.shelves.add_real_service() | {"kv_cache": "q8_0"}
     fleet.env["KEY"], chat["expose"] = "first-key-4f9a", {"port": 8443, "api_key": {"env": "KEY"}}
     fleet.pyinfra("-y")

@@ -102,7 +102,7 @@ def test_rollback_and_prune_need_nothing_but_the_device(fleet, serving):
 
 @pytest.mark.parametrize("command", [("pyinfra", "-y"), ("deploy", "--yes")], ids=lambda command: command[0])
 def test_boards_with_no_internet(fleet, command):
-    boards = fleet.add("xavier-nx", "thor")
+    boards = fleet.add("xavier-nx", "thor", bare=True)
     for board in boards:
         board.cannot_reach(fleet.lab.network.mirror, fleet.lab.network.storage)
     fleet.settings["delivery"] = "workstation"

@@ -4,7 +4,7 @@ import json
 import os
 
 from jetfleet.lab.content import STANDIN_CHECKPOINT, write_files
-from jetfleet.lab.image import docker_layer
+from jetfleet.lab.image import layer
 from tests.lab.harness import eventually
 
 DAEMON = "/etc/docker/daemon.json"
@@ -98,7 +98,7 @@ def test_recipe_packages_and_images_that_no_registry_has(fleet):
 
     workstation.run("docker create --name made vllm-node; docker commit made only-here")
     fleet.env["DOCKER_HOST"] = f"unix:///proc/{workstation.device.pid()}/root/run/docker.sock"
-    fleet.env["PATH"] = f"{docker_layer()}/root/usr/bin{os.pathsep}{fleet.env['PATH']}"
+    fleet.env["PATH"] = f"{layer('ninja-build', 'docker.io')}/root/usr/bin{os.pathsep}{fleet.env['PATH']}"
     fleet.settings["services"]["chat"] = {
         "runtime": "vllm",
         "model": STANDIN_CHECKPOINT,
