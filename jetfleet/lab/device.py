@@ -38,7 +38,7 @@ UNUSED = "cryptsetup debug getty gpt-auto hibernate-resume integritysetup rc-loc
 MASKED = (
     *(f"system-generators/systemd-{name}-generator" for name in UNUSED.split()),
     # Each would hold one of the host's inotify instances.
-    *(f"system/systemd-ask-password-{name}.path" for name in ("console", "wall")),
+    *(f"system/systemd-{name}" for name in ("ask-password-console.path", "ask-password-wall.path", "logind.service")),
 )
 COMMON_FILES = {
     **{f"etc/systemd/{path}": "" for path in MASKED},

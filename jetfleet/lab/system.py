@@ -24,7 +24,7 @@ PACKAGE_OF_FILE = {
     "/sbin/ip": "iproute2",
     "/usr/share/keyrings/debian-archive-keyring.gpg": "debian-archive-keyring",
 }
-INOTIFY_INSTANCES = 5
+INOTIFY_INSTANCES = 4
 KEPT_ACROSS_SUDO = ("JETFLEET_", "HF_HUB_", "HF_ENDPOINT", "PIP_", "SSL_CERT_", "NO_COLOR", "CI")
 
 

@@ -63,6 +63,25 @@ def _be(arguments, cwd, env, scratch):
     return 99
 
 
+def _warm_up():
+    """Does once what each run would do for itself. The result has to be kept: pydantic's cache is a weak one."""
+    from pyinfra.api.connectors import get_all_connectors
+
+    from jetfleet.operations import session, templates
+    from jetfleet.operations.runtimes import RUNTIMES
+    from jetfleet.settings.parse import Parser
+
+    for module in (*PROGRAMS.values(), "jetfleet.cli.conduct", "jetfleet.pins.hub", "gevent.resolver.thread"):
+        importlib.import_module(module)
+    get_all_connectors()
+    session._helper_sources()
+    for name in ("service.j2", "env.jetson.j2"):
+        templates._load(name)
+    parser = Parser(RUNTIMES)
+    parser.model.model_rebuild()
+    return parser
+
+
 if __name__ == "__main__":
     fork, waitpid = os.fork, os.waitpid
     from gevent import monkey
@@ -70,10 +89,9 @@ if __name__ == "__main__":
     monkey.patch_all()
     import gc
 
-    for module in (*PROGRAMS.values(), "jetfleet.cli.conduct", "jetfleet.pins.hub"):
-        importlib.import_module(module)
-
+    warm = _warm_up()
     gc.freeze()
+    gc.set_threshold(100_000)
     for line in sys.stdin:
         if not (child := fork()):
             code = _be(*json.loads(line))

@@ -81,7 +81,7 @@ def test_gateway_from_first_key_to_closed_port(fleet, serving):
 
 
 def test_tls_beside_an_nginx_that_the_owner_runs(fleet, serving):
-    serving.run("apt-get install -qy nginx-light")
+    serving.run("apt-get update; apt-get install -qy nginx-light")
     theirs, files = serving.run("cat /run/nginx.pid"), serving.run("ls -lR /etc/nginx")
     request = ["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=board", "-keyout", "key.pem"]
     subprocess.run([*request, "-out", "cert.pem", "-addext", f"subjectAltName=IP:{serving.address}"], cwd=fleet.folder)

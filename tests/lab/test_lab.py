@@ -73,7 +73,7 @@ def test_demo_runs_installed_outside_the_checkout(tmp_path, form):
     ignored = shutil.ignore_patterns(".git", ".venv", ".*_cache", "__pycache__")
     shutil.copytree(ROOT, clone, symlinks=True, ignore=ignored)
     if form == "wheel":
-        run(sys.executable, "-m", "build", "--outdir", tmp_path, clone)
+        run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, clone)
         (source,) = tmp_path.glob("*.whl")
         assert {name.split("/")[0].split("-")[0] for name in zipfile.ZipFile(source).namelist()} == {"jetfleet"}
     else:
@@ -83,8 +83,17 @@ def test_demo_runs_installed_outside_the_checkout(tmp_path, form):
     # The libraries are this environment's. Its own jetfleet is hidden, as its .pth file is not read from here.
     run(sys.executable, "-m", "venv", "--without-pip", installed)
     (packages,) = installed.glob("lib/*/site-packages")
-    run(sys.executable, "-m", "pip", "--python", installed / "bin/python", "install", "--no-deps", source)
     (packages / "libraries.pth").write_text(str(Path(pytest.__file__).parents[1]))
+    run(
+        installed / "bin/python",
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--no-build-isolation",
+        "--ignore-installed",
+        source,
+    )
     shutil.rmtree(clone)
 
     demo = subprocess.run([installed / "bin/jetfleet", "demo", "--quick"], cwd=tmp_path, capture_output=True, text=True)
