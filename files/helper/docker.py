@@ -13,6 +13,7 @@ from .fs import Json, Progress
 
 DOCKER = "/usr/bin/docker"
 CONFIG = "/etc/docker/daemon.json"
+DATA_ROOT = "/var/lib/docker"
 RUNTIME = {"path": "nvidia-container-runtime", "runtimeArgs": []}
 # Neither needs the iptables modules that Jetson kernels lack.
 WITH_GPU = ["--runtime=nvidia", "--network=host", "--env=NVIDIA_VISIBLE_DEVICES=all"]
@@ -39,10 +40,14 @@ def observe() -> Json:
     }
 
 
-def free_disk() -> int:
+def data_root() -> str:
     with suppress(Failure):
-        return fs.free_bytes(str(_config().get("data-root") or "/var/lib/docker"))
-    return fs.free_bytes("/var/lib/docker")
+        return str(_config().get("data-root") or DATA_ROOT)
+    return DATA_ROOT
+
+
+def free_disk() -> int:
+    return fs.free_bytes(data_root())
 
 
 def ensure(progress: Progress) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Dict, List, Sequence
 
-from . import fs, gate, gateway, history, process, releases, systemd
+from . import fs, gate, gateway, history, process, releases, spare_room, systemd
 from .errors import Failure, explain
 from .fs import Json, Progress
 from .releases import Service
@@ -21,7 +21,8 @@ def apply(repairs: List[Json], candidates: List[Json], removals: List[str], who:
     if candidates or removals:
         outgoing = _outgoing(candidates, removals)
         try:
-            proven = _try(candidates, outgoing, progress)
+            with spare_room.held(bool(candidates) and any(map(_is_running, outgoing))):
+                proven = _try(candidates, outgoing, progress)
             _commit(candidates, removals, who)
             answers.update(proven)
         except Exception as error:
@@ -47,9 +48,14 @@ def _repair(release: Json, wanted: str, progress: Progress) -> Dict[str, str]:
         systemd.reload()
     if wanted == "keep":
         return {}
-    if wanted == "restart":
-        _restart(service)
-    return {service.name: gate.prove(release, progress)}
+    with spare_room.held(wanted == "restart" and _is_running(service)):
+        if wanted == "restart":
+            _restart(service)
+        return {service.name: gate.prove(release, progress)}
+
+
+def _is_running(service: Service) -> bool:
+    return systemd.show(service.unit)["SubState"] == "running"
 
 
 def _restart(service: Service) -> None:

@@ -108,3 +108,19 @@ def test_recipe_packages_and_images_that_no_registry_has(fleet):
     assert thor.run("docker inspect --format '{{.Image}}' jetfleet-chat") == workstation.run(
         "docker inspect --format '{{.Id}}' only-here"
     )
+
+
+def test_disk_that_fills_up_between_two_containers_leaves_room_for_the_old_one(fleet):
+    thor, chat = fleet.add("thor", with_docker=True), fleet.serve("vllm")
+    fleet.deploy()
+    chat["env"] = {"VERSION": "2"}
+    # The unit writes there before each start, and now has to wait for a reader.
+    thor.run("mkfifo /run/pause; mount --bind /run/pause /proc/sys/vm/drop_caches")
+    deploy = fleet.start("deploy", "--yes")
+    eventually(lambda: thor.attempt("pgrep -f '[>] /proc/sys/vm/drop_caches'").stdout)
+    thor.device.set_disk_full(True)
+    thor.run("cat /run/pause; umount --lazy /proc/sys/vm/drop_caches")
+
+    assert deploy.wait(120) == 1
+    assert "no space left" in deploy.output() and "is serving again" in deploy.output(), deploy.output()
+    assert thor.answers()
