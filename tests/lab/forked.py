@@ -89,9 +89,11 @@ if __name__ == "__main__":
     monkey.patch_all()
     import gc
 
+    from jetfleet.cli import GC_THRESHOLD
+
     warm = _warm_up()
     gc.freeze()
-    gc.set_threshold(100_000)
+    gc.set_threshold(GC_THRESHOLD)
     for line in sys.stdin:
         if not (child := fork()):
             code = _be(*json.loads(line))
