@@ -14,5 +14,5 @@ def test_upgrade_that_is_hit_by_each_fault(lab, tmp_path):
     assert [record["error"] for record in records] == [None] * 5
 
 
-def test_mix_of_drift(lab, tmp_path):
-    assert [record["error"] for record in drifts.run(lab, tmp_path, range(1))] == [None]
+def test_mixes_of_drift(lab, tmp_path):
+    assert [record["error"] for record in drifts.run(lab, tmp_path, range(2))] == [None] * 2

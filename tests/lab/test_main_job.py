@@ -21,14 +21,15 @@ def test_second_run_touches_nothing_and_needs_nothing_but_the_device(fleet, thor
 
 
 @pytest.mark.parametrize("arguments", [["--dry"], ["--dry", "-y"]])
-def test_dry_run_changes_nothing_and_shows_what_a_real_run_changes(fleet, thor, arguments):
+def test_dry_run_changes_nothing_and_shows_what_a_real_run_changes(fleet, arguments):
+    thor = fleet.add("thor", bare=True)
     files = thor.files()
     shown = " ".join(fleet.pyinfra(*arguments).output.split())
     assert thor.files() == files
     assert not (fleet.folder / "jetfleet.lock").exists()
 
     changes = fleet.deploy().only["changes"]
-    assert len(changes) == shown.count("] + ") == 5
+    assert len(changes) == shown.count("] + ") == 6
     for change in changes:
         assert f"+ {change['resource']} {change['reason']}" in shown
 

@@ -20,7 +20,7 @@ def on_terminal(fleet, *command):
 
 @pytest.mark.parametrize("command", [("pyinfra", "-y"), ("deploy", "--yes")], ids=lambda command: command[0])
 def test_sudo_password_is_asked_for_once(fleet, command):
-    boards = fleet.add("thor", "thor")
+    boards = fleet.add("thor", "thor", "thor")
     without(fleet, "ansible_become_password")
     terminal = on_terminal(fleet, *command)
     terminal.expect("sudo password")
