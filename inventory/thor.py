@@ -10,7 +10,7 @@ thor = (
     # A name in DNS or ~/.ssh/config, or any name with an ssh_hostname.
     [("thor-01", {"ssh_hostname": "thor-01.example"})],
     {
-        # Keys, your agent and ~/.ssh/config are used. The sudo password is asked for once.
+        # It connects as ssh would. Where SSH or sudo wants a password, it asks once for all boards.
         "ssh_user": "nvidia",
         "jetfleet": {
             # A board that is anything else is refused before it is changed.

@@ -14,8 +14,8 @@ from pyinfra.api.operation import OperationMeta
 from pyinfra.context import ctx_host
 
 from jetfleet.errors import InventoryError
+from jetfleet.host_data import FOLDER_KEY
 from jetfleet.inventory import python
-from jetfleet.inventory.for_pyinfra import FOLDER_KEY
 from jetfleet.inventory.target import settings_of
 from jetfleet.operations import engine, survey
 from jetfleet.operations.report import Outcome, Reporter, change_lines
@@ -91,7 +91,10 @@ def _show_plan(host: Host, outcome: Outcome) -> None:
 
 def _show_pending(host: Host, outcome: Outcome) -> None:
     if outcome.pending_reboot:
-        host.log(f"A reboot is pending, for {', '.join(outcome.pending_reboot)}.", logger.warning)
+        host.log(
+            f"A reboot is pending, for {', '.join(outcome.pending_reboot)}. jetfleet deploy --reboot does it.",
+            logger.warning,
+        )
 
 
 def _show_error(host: Host, error: str) -> None:

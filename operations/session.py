@@ -6,7 +6,6 @@ question, and cannot stream. Here the password and everything else travel on sta
 
 import json
 import shlex
-import socket
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -19,9 +18,9 @@ from gevent.lock import Semaphore
 from paramiko import Channel, SSHException, Transport
 from pyinfra.api import Host
 from pyinfra.api.exceptions import ConnectError
-from pyinfra.connectors.ssh import SSHConnector
 
 from jetfleet.errors import HostError, Unreachable
+from jetfleet.ssh.connector import SSHConnector
 
 A = TypeVar("A")
 R = TypeVar("R")
@@ -62,9 +61,6 @@ def _transport(host: Host) -> Transport:
         transport = host.connector.client.get_transport() if host.connector.client else None
     if transport is None:
         raise Unreachable(LOST)
-    transport.set_keepalive(15)
-    if isinstance(transport.sock, socket.socket):
-        transport.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return transport
 
 

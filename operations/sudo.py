@@ -1,22 +1,20 @@
 """Finding each host's sudo password, with one question for the whole fleet."""
 
-import sys
-from collections.abc import Callable, Iterator
-from getpass import getpass
+from collections.abc import Iterator
 
 from pyinfra.api import Host
 
 from jetfleet.errors import HostError
 from jetfleet.settings.schema import Settings
-
-MOST_QUESTIONS = 3
+from jetfleet.ssh.prompts import FleetPassword, Terminal
 
 
 class SudoPasswords:
     def __init__(self) -> None:
-        self.ask: Callable[[str], str] = getpass
-        self._typed: list[str] = []
+        self._terminal = Terminal()
+        self._typed = FleetPassword("sudo", self._terminal)
         self._accepted: dict[str, str] = {}
+        self._asked_for: set[str] = set()
 
     def candidates(self, host: Host, settings: Settings) -> Iterator[str]:
         """The next one is wanted only if the last was refused."""
@@ -26,26 +24,19 @@ class SudoPasswords:
         if given := given or host.state.config.SUDO_PASSWORD:
             yield given
             raise HostError("sudo refused the password that was given for this host.")
-        if login_password := host.data.get("ssh_password"):
+        client = getattr(host.connector, "client", None)
+        if login_password := host.data.get("ssh_password") or getattr(client, "password", None):
             yield login_password
-        tried = None
-        while (password := self._latest(host, tried)) != tried:
-            yield (tried := password)
+        if not self._terminal.is_there:
+            raise HostError(
+                "sudo wants a password, and there is no terminal to ask on.\nSet sudo_password: {env: NAME}."
+            )
+        self._asked_for.add(host.name)
+        yield from self._typed.offers(host.name)
         raise HostError(
             "sudo refused the password that was typed.\nIf this host has its own, set sudo_password for it."
         )
 
     def accepted(self, host: Host, password: str) -> None:
         self._accepted[host.name] = password
-
-    def _latest(self, host: Host, refused: str | None) -> str:
-        """Asks again only for a slip of the finger: a password that no host has taken."""
-        mistyped = self._typed and self._typed[-1] == refused and refused not in self._accepted.values()
-        if not self._typed or (mistyped and len(self._typed) < MOST_QUESTIONS):
-            if not sys.stdin.isatty():
-                raise HostError(
-                    "sudo wants a password, and there is no terminal to ask on.\nSet sudo_password: {env: NAME}."
-                )
-            prompt = f"{host.name} refused that. sudo password: " if mistyped else "sudo password for the boards: "
-            self._typed.append(self.ask(prompt))
-        return self._typed[-1]
+        self._typed.has_worked |= host.name in self._asked_for

@@ -60,9 +60,8 @@ def _examine(conductor: "Conductor") -> dict[str, "Examination"]:
         found[name].verdicts.append(verdict)
     results = {}
     for name in targets:
-        unreached = Verdict("ssh", "fail", str(run.outcomes[name].error), "Check its power, address and login.")
-        if run.outcomes[name].status == "failed":
-            unreached = Verdict.of_error("access", run.outcomes[name].error)
+        outcome = run.outcomes[name]
+        unreached = Verdict.of_error("access" if outcome.status == "failed" else "ssh", outcome.error)
         result = results[name] = found.get(name) or Examination(verdicts=[unreached])
         result.verdicts = [
             replace(v, message=printable(v.message, run.secrets), fix=v.fix and printable(v.fix, run.secrets))

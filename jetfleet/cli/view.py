@@ -25,9 +25,8 @@ class View(Reporter):
         self._title = ""
         self._is_live = False
         self._done = self._total = 0
-        # What goes wrong with a host is told in its outcome. These would tell it again, across the table.
+        # What goes wrong with a host is told in its outcome. pyinfra would tell it again, across the table.
         logging.getLogger("pyinfra").addFilter(lambda record: record.levelno == logging.WARNING and not self._total)
-        logging.getLogger("paramiko").addHandler(logging.NullHandler())
 
     @contextmanager
     def showing(self, outcomes: dict[str, Outcome], pending: list[str]) -> Iterator[None]:

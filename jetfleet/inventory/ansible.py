@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from jetfleet.errors import InventoryError
+from jetfleet.host_data import KEY, OBSTACLE_KEY
 from jetfleet.inventory import yaml_file
 from jetfleet.inventory.ansible_groups import Groups, Member, as_mapping
-from jetfleet.inventory.target import OBSTACLE_KEY, Target
+from jetfleet.inventory.target import Target
 from jetfleet.settings.merge import Located, Unreadable, merge
-from jetfleet.settings.parse import KEY
 
 EXTENSIONS = ("", ".yml", ".yaml", ".json")
 # pyinfra's name: the variables that set it. As in Ansible, the last one that is defined wins.

@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from jetfleet.errors import InventoryError
+from jetfleet.host_data import FOLDER_KEY
 from jetfleet.inventory import ansible
 from jetfleet.inventory.target import Target
-
-FOLDER_KEY = "jetfleet_folder"
 
 
 def groups_of(targets: Iterable[Target], folder: Path) -> dict[str, list[Any]]:

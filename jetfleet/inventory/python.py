@@ -7,9 +7,9 @@ from typing import Any
 
 from pyinfra.api import Inventory
 
+from jetfleet.host_data import KEY
 from jetfleet.inventory.target import Target
 from jetfleet.settings.merge import Located, merge
-from jetfleet.settings.parse import KEY
 
 
 def targets_of(inventory: Inventory, path: Path | None) -> list[Target]:

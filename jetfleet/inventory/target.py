@@ -6,14 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from jetfleet.errors import InventoryError
+from jetfleet.host_data import KEY
 from jetfleet.settings.merge import Located
-from jetfleet.settings.parse import KEY, Parser
+from jetfleet.settings.parse import Parser
 from jetfleet.settings.schema import Settings
 
 MAX_HOSTS = 20_000
 MAX_ERRORS = 10
-# In the connection data of a host with no settings: why jetfleet cannot tell how to reach it.
-OBSTACLE_KEY = "jetfleet_obstacle"
 
 
 @dataclass(frozen=True)

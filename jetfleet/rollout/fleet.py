@@ -9,8 +9,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from jetfleet.errors import InventoryError
+from jetfleet.host_data import FOLDER_KEY
 from jetfleet.inventory import ansible, python
-from jetfleet.inventory.for_pyinfra import FOLDER_KEY
 from jetfleet.inventory.target import MAX_HOSTS, Target, settings_of
 from jetfleet.operations.runtimes import RUNTIMES
 from jetfleet.settings.parse import Parser

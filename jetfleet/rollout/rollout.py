@@ -4,23 +4,20 @@ import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
-from pathlib import Path
+from itertools import compress
 
-import pyinfra
 from pyinfra.api import Config, Host, Inventory, State
 from pyinfra.api.exceptions import PyinfraError
 from pyinfra.api.operation import add_op
 from pyinfra.api.operations import run_ops
 
-from jetfleet.inventory.target import OBSTACLE_KEY
+from jetfleet.host_data import FOLDER_KEY
 from jetfleet.operations import engine
 from jetfleet.operations.report import Outcome
 from jetfleet.operations.run import Run
 from jetfleet.operations.survey import Intent
 from jetfleet.rollout.fleet import Fleet
 from jetfleet.rollout.waves import Pace, Schedule, Wave
-from jetfleet.text import printable
 
 
 class Rollout:
@@ -30,21 +27,19 @@ class Rollout:
         run.outcomes.update({target.name: Outcome("skipped") for target in fleet.targets})
         hosts = [(target.name, target.connection) for target in fleet.targets if target.name in run.settings]
         config = Config(PARALLEL=parallel or (None if hosts else 1), CONNECT_TIMEOUT=connect_seconds)
-        self.state = State(Inventory((hosts, {})), config, check_for_changes=False)
+        self.state = State(Inventory((hosts, {FOLDER_KEY: str(fleet.folder)})), config, check_for_changes=False)
 
     def connect(self, then: Callable[[Host], object], only: Collection[str] | None = None) -> None:
-        # pyinfra records a new host's key there, and fails to connect if the folder is missing.
-        with suppress(OSError):
-            (Path.home() / ".ssh").mkdir(mode=0o700, exist_ok=True)
         hosts = [host for host in self.state.inventory if only is None or host.name in only]
-        pyinfra.is_cli = True  # or it would not ask for a key's passphrase
-        self.state.pool.map(partial(self._connect, then), hosts)
-        pyinfra.is_cli = False
+        # All log in first. A question about a password would stall the hosts that are at work.
+        reached = self.state.pool.map(self._connect, hosts)
+        self.state.pool.map(then, compress(hosts, reached))
 
     def stay_connected(self, then: Callable[[Host], object], pause: float, lost: Callable[[str], object]) -> None:
         def again_and_again(host: Host) -> None:
             while True:
-                self._connect(then, host)
+                if self._connect(host):
+                    then(host)
                 lost(host.name)
                 time.sleep(pause)
 
@@ -80,13 +75,11 @@ class Rollout:
                 still = f"Still running on the device: {work}." if work else "Nothing is left running on the device."
                 outcome.status, outcome.error = "failed", f"Interrupted. {still}"
 
-    def _connect(self, then: Callable[[Host], object], host: Host) -> None:
+    def _connect(self, host: Host) -> bool:
         try:
-            if obstacle := host.data.get(OBSTACLE_KEY):
-                raise ValueError(obstacle)
             host.connect(show_errors=False, raise_exceptions=True)
-        except (PyinfraError, ValueError) as error:
-            self.run.outcomes[host.name] = Outcome("unreachable", error=printable(str(error)))
-            return
+        except PyinfraError as error:
+            self.run.outcomes[host.name] = Outcome("unreachable", error=str(error))
+            return False
         self.state.activate_host(host)
-        then(host)
+        return True

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from jetfleet.settings.parse import KEY, Parser
+from jetfleet.host_data import KEY
+from jetfleet.settings.parse import Parser
 
 
 def inventory_schema(parser: Parser) -> dict[str, Any]:

@@ -11,10 +11,10 @@ from pydantic import BaseModel, Field, ValidationError
 from pydantic_core import ErrorDetails
 
 from jetfleet.errors import InventoryError
+from jetfleet.host_data import KEY
 from jetfleet.settings.merge import Located, place_of, refuse_unreadable
 from jetfleet.settings.schema import HostSettings, ServiceSettings, Settings
 
-KEY = "jetfleet"
 WANTED = {
     "dict_type": "a mapping of keys to values",
     "model_type": "a mapping of keys to values",

@@ -1,11 +1,12 @@
 """SSH and sudo as boards really come."""
 
+import shutil
 import subprocess
 import time
 
 import pytest
 
-from tests.lab.harness import ROOT, eventually
+from tests.lab.harness import BIN, ROOT, eventually
 from tests.terminal import Terminal
 
 
@@ -29,6 +30,70 @@ def test_sudo_password_is_asked_for_once(fleet, command):
     assert code == 0 and shown.count("sudo password") == 1, shown
     assert fleet.lab.password not in shown + boards[0].journal()
     assert all(board.answers() for board in boards)
+
+
+@pytest.mark.parametrize("command", [("pyinfra", "-y"), ("deploy", "--yes")], ids=lambda command: command[0])
+def test_freshly_flashed_boards_get_one_question(fleet, command):
+    boards = fleet.add("thor", "thor", "orin-nano")
+    without(fleet, "ansible_become_password", "ansible_ssh_private_key_file", "ssh_known_hosts_file")
+    (fleet.folder / "home/.ssh").rmdir()
+    terminal = on_terminal(fleet, *command)
+    terminal.expect("SSH password for the boards")
+    terminal.type(f"{fleet.lab.password}\n")
+    code, shown = terminal.finish()
+    assert code == 0 and shown.count("password") == 1, shown
+    assert fleet.lab.password not in shown
+    assert all(board.answers() for board in boards)
+    assert len((fleet.folder / "home/.ssh/known_hosts").read_text().splitlines()) == 3
+
+
+def test_mistyped_login_password_and_a_board_with_its_own(fleet):
+    _, other = fleet.add("thor", "thor")
+    other.run("chpasswd", stdin="nvidia:its-own\n")
+    without(fleet, "ansible_become_password", "ansible_ssh_private_key_file")
+    terminal = on_terminal(fleet, "plan", "--parallel=1")
+    terminal.expect("SSH password")
+    terminal.type("oops\n")
+    terminal.expect("refused that")
+    terminal.type(f"{fleet.lab.password}\n")
+    code, shown = terminal.finish()
+    shown = " ".join(shown.split())
+    assert code == 1 and shown.count("SSH password") == 2, shown
+    assert "it refused the password that was typed" in shown and f"ssh-copy-id nvidia@{other.address}" in shown
+    assert "1 to change, 1 unreachable" in shown
+
+
+def test_passphrase_is_asked_for_once(fleet):
+    fleet.add("thor", "thor")
+    key = fleet.variables["ansible_ssh_private_key_file"] = shutil.copy(fleet.lab.key, str(fleet.folder / "key"))
+    subprocess.run(["ssh-keygen", "-qpN", "open sesame", "-f", key], check=True, capture_output=True)
+    assert "has a passphrase; add it to the agent" in fleet.plan(expect=1).stdout
+    terminal = on_terminal(fleet, "plan")
+    terminal.expect("Passphrase for")
+    terminal.type("open sesame\n")
+    code, shown = terminal.finish()
+    assert code == 3 and shown.count("Passphrase") == 1, shown
+
+
+def test_settings_that_jetfleet_cannot_follow_are_named(fleet, thor):
+    settings = ["BindInterface lo", "ProxyUseFdpass yes", "Ciphers chacha20-poly1305@openssh.com"]
+    for number, setting in enumerate(settings):
+        (fleet.folder / f"config-{number}").write_text(setting)
+        fleet.hosts[f"h{number}"] = {"ansible_host": thor.address, "ssh_config_file": f"config-{number}"}
+    hosts = fleet.plan(expect=1).hosts
+    assert hosts[thor.name]["status"] == "drifted"
+    assert all(setting.split()[0] in hosts[f"h{number}"]["error"] for number, setting in enumerate(settings))
+
+
+def test_plain_pyinfra_follows_ssh_outside_the_clone(fleet, thor):
+    """There is no config.py there to set it up."""
+    (fleet.folder / "home/.ssh/config").write_text("StrictHostKeyChecking yes\n")
+    host = {"ssh_user": "nvidia", "ssh_password": fleet.lab.password, "jetfleet": {}}
+    (fleet.folder / "hosts.py").write_text(f"boards = [({thor.address!r}, {host!r})]")
+    command = [BIN / "pyinfra", "hosts.py", "-y", "exec", "--", "true"]
+    done = subprocess.run(command, cwd=fleet.folder, env=fleet.env, input="", capture_output=True, text=True)
+    assert done.returncode == 1 and "StrictHostKeyChecking is yes" in done.stderr
+    assert "password for nvidia" not in thor.journal("-u ssh")
 
 
 def test_mistyped_sudo_password_is_asked_for_again(fleet):

@@ -1,0 +1,177 @@
+"""Opening a connection: directly, through a jump host, or through a ProxyCommand."""
+
+import logging
+import os
+import socket
+import subprocess
+import time
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Any
+
+import paramiko
+from gevent.lock import Semaphore
+from paramiko.agent import AgentRequestHandler
+
+from jetfleet.errors import Unreachable
+from jetfleet.ssh.config import Config
+from jetfleet.ssh.host_keys import HostKeys
+from jetfleet.ssh.login import Credentials, Login
+from jetfleet.ssh.prompts import MOST_QUESTIONS
+from jetfleet.text import printable
+
+KEEPALIVE_SECONDS = 15
+MOST_JUMPS = 8
+NOT_DONE = ("BindInterface", "ProxyUseFdpass")
+# paramiko's lists, by the settings that narrow them.
+ALGORITHMS = {"Ciphers": "ciphers", "MACs": "digests", "KexAlgorithms": "kex"}
+FAMILIES = {"inet": socket.AF_INET, "inet6": socket.AF_INET6}
+
+# It would print a traceback for each host that hangs up.
+logging.getLogger("paramiko").addHandler(logging.NullHandler())
+
+
+class Client(paramiko.SSHClient):
+    password: str | None = None
+    """The one that it logged in with."""
+
+
+class Connections:
+    """Those of one run. They share passwords, keys and jump hosts."""
+
+    def __init__(self, seconds: int) -> None:
+        self._seconds = seconds
+        self._credentials = Credentials()
+        self._jump_hosts: dict[str, Client] = {}
+        self._turns: dict[str, Semaphore] = defaultdict(Semaphore)
+
+    def open(self, name: str, data: Mapping[str, Any]) -> Client:
+        """`data` is pyinfra's, for that host. Raises Unreachable, whatever goes wrong."""
+        try:
+            return self._open(Config.of_host(name, data), data, ())
+        except Unreachable as error:
+            raise Unreachable(printable(str(error))) from None
+        except Exception as error:  # paramiko has no one kind of error for what a peer or a key file may hold
+            raise Unreachable(printable(f"Could not connect: {error!r}.\nSee whether ssh can.")) from None
+
+    def _open(self, config: Config, data: Mapping[str, Any], behind: tuple[str, ...]) -> Client:
+        if named := [name for name in NOT_DONE if config.is_on(name.lower())]:
+            raise Unreachable(
+                f"The SSH settings have {named[0]}, which jetfleet does not do.\nUse ProxyCommand instead."
+            )
+        tries, terminal = (
+            max(int(config["connectionattempts"]), 1 + data.get("ssh_connect_retries", 0)),
+            self._credentials.terminal,
+        )
+        spare = 2 * MOST_QUESTIONS
+        while True:
+            answers = terminal.answers
+            try:
+                return self._attempt(config, data, behind)
+            except (OSError, EOFError, paramiko.SSHException) as error:
+                # While a person types, every other connection stands still, and may time out.
+                if terminal.answers != answers and (spare := spare - 1):
+                    continue
+                if not (tries := tries - 1):
+                    cause = getattr(error, "strerror", None) or str(error) or "it hung up"
+                    raise Unreachable(
+                        f"Could not connect to {config['hostname']} port {config['port']}: {cause}.\n"
+                        "Check its power, its address and its sshd."
+                    ) from None
+            time.sleep(1)
+
+    def _attempt(self, config: Config, data: Mapping[str, Any], behind: tuple[str, ...]) -> Client:
+        seconds = int(config["connecttimeout"] or 0) or self._seconds
+        with ExitStack() as on_failure:
+            link, address = self._link(config, seconds, behind)
+            on_failure.callback(link.close)
+            host_keys = HostKeys(config, data.get("ssh_known_hosts_file"), address)
+            client, login = on_failure.enter_context(Client()), Login(config, data, self._credentials, host_keys)
+            client.set_missing_host_key_policy(host_keys)
+            options: dict[str, Any] = {"banner_timeout": seconds, "compress": config.is_on("compression")}
+            options["auth_strategy"] = login
+            client.connect(
+                config["hostname"],
+                sock=link,
+                transport_factory=lambda link, **given: _Transport(link, config, host_keys, **given),
+                **options | (data.get("ssh_paramiko_connect_kwargs") or {}),
+            )
+            transport, client.password = client.get_transport(), login.password
+            assert transport
+            transport.set_keepalive(min(int(config["serveraliveinterval"]) or KEEPALIVE_SECONDS, KEEPALIVE_SECONDS))
+            if config["forwardagent"] == "yes" and not (behind or host_keys.is_suspect):
+                AgentRequestHandler(transport.open_session(timeout=seconds))
+            on_failure.pop_all()
+        return client
+
+    def _link(self, config: Config, seconds: int, behind: tuple[str, ...]) -> tuple[Any, str | None]:
+        """Something like a socket, and the host's address if it is reached directly."""
+        if config["proxyjump"]:
+            jump_host = self._jump_host(config, behind)
+            target = (config["hostname"], int(config["port"]))
+            return jump_host.open_channel("direct-tcpip", target, ("127.0.0.1", 65535), timeout=seconds), None
+        if command := config["proxycommand"]:
+            ours, theirs = socket.socketpair()
+            with theirs:
+                shell = [os.environ.get("SHELL") or "/bin/sh", "-c", f"exec {config.expand(command)}"]
+                subprocess.Popen(shell, stdin=theirs.fileno(), stdout=theirs.fileno())
+            return ours, None
+        link = _direct(config, seconds)
+        return link, link.getpeername()[0]
+
+    def _jump_host(self, config: Config, behind: tuple[str, ...]) -> paramiko.Transport:
+        """One connection serves every host behind it. sshd drops some when many log in at once."""
+        route = " ".join([*config.file, config["proxyjump"]])
+        if route in behind or len(behind) >= MOST_JUMPS:
+            raise Unreachable(f"ProxyJump {config['proxyjump']} leads in a circle.\nCorrect the SSH settings.")
+        with self._turns[route]:
+            transport = self._jump_hosts[route].get_transport() if route in self._jump_hosts else None
+            if not (transport and transport.is_active()):
+                try:
+                    self._jump_hosts[route] = self._open(config.jump_host(), {}, (*behind, route))
+                except Unreachable as error:
+                    raise Unreachable(f"Jump host {config['proxyjump']}: {error}") from None
+                transport = self._jump_hosts[route].get_transport()
+        assert transport
+        return transport
+
+
+class _Transport(paramiko.Transport):
+    """Offers only the algorithms that the user's settings allow."""
+
+    def __init__(self, link: Any, config: Config, host_keys: HostKeys, **given: Any) -> None:
+        super().__init__(link, **given)
+        options = self.get_security_options()
+        for setting, kind in ALGORITHMS.items():
+            # paramiko knows curve25519-sha256 only by its older name.
+            setattr(options, kind, _allowed(config, setting, getattr(options, kind), "@libssh.org"))
+        self._host_key_algorithms = host_keys.preferred(_allowed(config, "HostKeyAlgorithms", super().preferred_keys))
+
+    @property
+    def preferred_keys(self) -> list[str]:
+        return self._host_key_algorithms
+
+
+def _allowed(config: Config, setting: str, known: Any, suffix: str = "") -> list[str]:
+    named = config.words(setting.lower())
+    if not (allowed := [name for name in known if name in named or name.removesuffix(suffix) in named]):
+        raise Unreachable(f"jetfleet has none of the {setting} that the SSH settings allow.\nAdd {known[0]} to them.")
+    return allowed
+
+
+def _direct(config: Config, seconds: int) -> socket.socket:
+    wanted, failures = FAMILIES.get(config["addressfamily"], 0), []
+    for family, *_, address in socket.getaddrinfo(config["hostname"], config["port"], wanted, socket.SOCK_STREAM):
+        link = socket.socket(family)
+        try:
+            link.settimeout(seconds)
+            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            if config["bindaddress"]:
+                link.bind((config["bindaddress"], 0))
+            link.connect(address)
+            return link
+        except OSError as error:
+            link.close()
+            failures.append(error)
+    raise failures[0]

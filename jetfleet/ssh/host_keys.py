@@ -1,0 +1,194 @@
+"""Whether a host is the one that the user's known_hosts files name. The rules are OpenSSH's."""
+
+import base64
+import ipaddress
+import os
+import shlex
+import tempfile
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import paramiko
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
+from pyinfra import logger
+
+from jetfleet.errors import Unreachable
+from jetfleet.ssh.config import Config, openssh
+
+CERTIFIED = "-cert-v01@openssh.com"
+
+
+@dataclass(frozen=True)
+class Entry:
+    marker: str
+    kind: str
+    key: str
+    file: Path
+
+
+class HostKeys(paramiko.MissingHostKeyPolicy):
+    """paramiko is told of no host, so it hands every key to `missing_host_key`."""
+
+    def __init__(self, config: Config, own_file: str | None, address: str | None) -> None:
+        """`address` is None behind a proxy."""
+        self.config, self.address = config, address
+        self.own = [Path(own_file).expanduser()] if own_file else config.known_hosts_files("userknownhostsfile")
+        self.files = [*self.own, *config.known_hosts_files("globalknownhostsfile")]
+        self.host = config["hostkeyalias"] or config["hostname"]
+        self.name = config["hostkeyalias"] or self._with_port(self.host)
+        self.entries = _look_up(self.name, self.files)
+        self.is_suspect = False
+        """Its key is wrong, and StrictHostKeyChecking no lets that pass. It gets no password and no agent."""
+
+    def preferred(self, algorithms: Iterable[str]) -> list[str]:
+        """A host has several keys, and has to show one that is known, if it has such a key."""
+        known = {entry.kind for entry in self.entries if not entry.marker}
+        has_authority = any(entry.marker == "@cert-authority" for entry in self.entries)
+
+        def is_known(algorithm: str) -> bool:
+            kind = "ssh-rsa" if algorithm.startswith("rsa-") else algorithm
+            return has_authority if algorithm.endswith(CERTIFIED) else kind in known
+
+        return sorted(algorithms, key=lambda algorithm: not is_known(algorithm))
+
+    def missing_host_key(self, client: paramiko.SSHClient, hostname: str, key: paramiko.PKey) -> None:
+        config, shown = self.config, key.get_base64()
+        if isinstance(key, paramiko.RSAKey) and key.get_bits() < int(config["requiredrsasize"] or 1024):
+            raise Unreachable(f"Its host key has {key.get_bits()} bits, fewer than RequiredRSASize.\nRenew the key.")
+        self._check_revocation_list(key)
+        is_local = self.address and ipaddress.ip_address(self.address).is_loopback
+        if is_local and config.is_on("nohostauthenticationforlocalhost") and not config["hostkeyalias"]:
+            return
+        entries = self.entries + self._from_command(key)
+        authority = self._authority_of(key)
+        if revoked := [entry for entry in entries if entry.marker == "@revoked" and entry.key in (shown, authority)]:
+            self._refuse(f"Its host key is marked as revoked in {revoked[0].file}.\nGive the board a new one.")
+        elif any(entry.marker == "@cert-authority" and entry.key == authority for entry in entries):
+            return
+        elif not self._matches(self.name, entries, key):
+            self._take_new(key)
+        if config.is_on("checkhostip") and self.address and self.address != config["hostname"] and not is_local:
+            name = self._with_port(self.address)
+            self._matches(name, _look_up(name, self.files), key)
+
+    def _with_port(self, host: str) -> str:
+        return host if self.config["port"] == "22" else f"[{host}]:{self.config['port']}"
+
+    def _matches(self, name: str, entries: list[Entry], key: paramiko.PKey) -> bool:
+        """False if there is nothing to compare it with."""
+        plain = [entry for entry in entries if not entry.marker]
+        if plain and key.get_base64() not in [entry.key for entry in plain]:
+            forget = shlex.join(["ssh-keygen", "-R", name, "-f", str(plain[0].file)])
+            self._refuse(
+                f"Its host key ({key.fingerprint}) does not match the one for {name} in {plain[0].file}.\n"
+                f"If the board was flashed anew, run: {forget}"
+            )
+        return bool(plain)
+
+    def _refuse(self, message: str) -> None:
+        if self.config.is_on("stricthostkeychecking"):
+            raise Unreachable(message)
+        logger.warning(f"{self.name}: {message.splitlines()[0]} StrictHostKeyChecking is off, so keys are still tried.")
+        self.is_suspect = True
+
+    def _take_new(self, key: paramiko.PKey) -> None:
+        config = self.config
+        without_port = _look_up(self.host, self.files) if self.host != self.name else []
+        if key.get_base64() in [entry.key for entry in without_port if not entry.marker]:
+            return
+        if config["stricthostkeychecking"] == "true" or not self.own:
+            setting = "StrictHostKeyChecking is yes" if self.own else "UserKnownHostsFile is none"
+            dns = " jetfleet does not do VerifyHostKeyDNS." if config.is_on("verifyhostkeydns") else ""
+            raise Unreachable(
+                f"No host key is known for {self.name}, and {setting}.{dns}\n"
+                f"Add it to known_hosts, if {key.fingerprint} is the board's."
+            )
+        name = paramiko.HostKeys.hash_host(self.name) if config.is_on("hashknownhosts") else self.name
+        try:
+            self.own[0].parent.mkdir(mode=0o700, exist_ok=True)
+            with self.own[0].open("a+b") as file:
+                file.seek(0)
+                start = "" if file.read()[-1:] in (b"", b"\n") else "\n"
+                file.write(f"{start}{name} {key.get_name()} {key.get_base64()}\n".encode())
+        except OSError as error:
+            logger.warning(f"The host key of {self.name} could not be added to {self.own[0]}: {error.strerror}.")
+        else:
+            logger.warning(f"Added the host key of {self.name} ({key.fingerprint}) to {self.own[0]}.")
+
+    def _authority_of(self, key: paramiko.PKey) -> str | None:
+        """The key that signed the host's certificate, if it has one that is in order."""
+        if not key.public_blob:
+            return None
+        try:
+            certificate = serialization.load_ssh_public_identity(_line(key).encode())
+            assert isinstance(certificate, serialization.SSHCertificate)
+            certificate.verify_cert_signature()
+        except (InvalidSignature, UnsupportedAlgorithm, ValueError):
+            return None
+        signer = certificate.signature_key().public_bytes(
+            serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH
+        )
+        authority = signer.split()[1].decode()
+        signature = paramiko.Message(key.public_blob.key_blob.rpartition(base64.b64decode(authority))[2]).get_binary()
+        names = [name.decode(errors="replace").replace("[", "[[]") for name in certificate.valid_principals] or ["*"]
+        is_in_order = (
+            certificate.type == serialization.SSHCertificateType.HOST
+            and certificate.valid_after <= time.time() < certificate.valid_before
+            and not certificate.critical_options
+            and any(fnmatchcase(self.host, name) for name in names)
+            and paramiko.Message(signature).get_text() in self.config.words("casignaturealgorithms")
+        )
+        return authority if is_in_order else None
+
+    def _check_revocation_list(self, key: paramiko.PKey) -> None:
+        for path in self.config.paths("revokedhostkeys"):
+            if not path.is_file():
+                raise Unreachable(f"RevokedHostKeys names {path}, which is not there.\nRestore the file.")
+            with tempfile.TemporaryDirectory() as scratch:
+                Path(scratch, "key").write_text(_line(key))
+                revocations = path
+                if not path.read_bytes().startswith(b"SSHKRL"):  # ssh-keygen asks only its own kind of list
+                    openssh("ssh-keygen", "-kf", revocations := Path(scratch, "list"), path)
+                if openssh("ssh-keygen", "-Qf", revocations, Path(scratch, "key")).returncode:
+                    raise Unreachable(f"RevokedHostKeys ({path}) rules its host key out.\nGive the board a new one.")
+
+    def _from_command(self, key: paramiko.PKey) -> list[Entry]:
+        if not (command := self.config["knownhostscommand"]):
+            return []
+        tokens = {"H": self.name, "I": "HOSTNAME", "t": key.get_name(), "K": key.get_base64(), "f": key.fingerprint}
+        done = openssh(*(self.config.expand(word, **tokens) for word in shlex.split(command)))
+        if done.returncode:
+            raise Unreachable(f"KnownHostsCommand failed: {done.stderr.strip()}\nCheck it in the SSH settings.")
+        with tempfile.TemporaryDirectory() as scratch:
+            (output := Path(scratch, "KnownHostsCommand")).write_text(done.stdout, errors="surrogateescape")
+            return _look_up(self.name, [output])
+
+
+def _line(key: paramiko.PKey) -> str:
+    """As a .pub file has it: its certificate, if it has one."""
+    blob = key.public_blob
+    return (
+        f"{blob.key_type} {base64.b64encode(blob.key_blob).decode()}"
+        if blob
+        else f"{key.get_name()} {key.get_base64()}"
+    )
+
+
+def _look_up(name: str, files: Iterable[Path]) -> list[Entry]:
+    """ssh-keygen knows hashed names, patterns and markers."""
+    entries = []
+    for file in (file for file in files if os.path.isfile(file) and os.access(file, os.R_OK)):
+        done = openssh("ssh-keygen", "-q", "-F", name, "-f", file)
+        if done.returncode > 1:
+            raise Unreachable(f"{file} cannot be searched: {done.stderr.strip()}\nCorrect it.")
+        for words in map(str.split, done.stdout.splitlines()):
+            with suppress(IndexError, ValueError):  # ssh passes over a damaged line
+                marker = words.pop(0) if words[0].startswith("@") else ""
+                if paramiko.Message(base64.b64decode(words[2])).get_text() == words[1]:
+                    entries.append(Entry(marker, words[1], words[2], file))
+    return entries

@@ -1,0 +1,137 @@
+"""Logging in: keys, then a password, as far as the server and the user's settings allow each."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+import paramiko
+
+from jetfleet.errors import Unreachable
+from jetfleet.ssh import identities
+from jetfleet.ssh.config import Config
+from jetfleet.ssh.host_keys import CERTIFIED, HostKeys
+from jetfleet.ssh.prompts import MOST_QUESTIONS, FleetPassword, Terminal
+
+# Each returns the methods that the server still wants.
+Attempts = Iterator[Callable[[], list[str]]]
+SWITCHES = {
+    "publickey": "PubkeyAuthentication",
+    "keyboard-interactive": "KbdInteractiveAuthentication",
+    "password": "PasswordAuthentication",
+}
+NOT_DONE = {"gssapi-with-mic": "GSSAPIAuthentication", "hostbased": "HostbasedAuthentication"}
+
+
+class Credentials:
+    """What the logins of one run share."""
+
+    def __init__(self) -> None:
+        self.terminal = Terminal()
+        self.password = FleetPassword("SSH", self.terminal)
+        self.key_files = identities.KeyFiles(self.terminal)
+
+
+class Login:
+    """What paramiko calls an authentication strategy."""
+
+    def __init__(self, config: Config, data: Mapping[str, Any], shared: Credentials, host_keys: HostKeys) -> None:
+        self.config, self.data, self.shared, self.host_keys = config, data, shared, host_keys
+        self.user, self.given = config["user"], data.get("ssh_password")
+        self.may_ask = shared.terminal.is_there and not config.is_on("batchmode")
+        typed = shared.password.offers(config["hostname"]) if self.may_ask else ()
+        self._passwords = iter([self.given] if self.given else typed)
+        self._notes: list[str] = []
+        self.password: str | None = None
+        """The last one that was sent."""
+
+    def authenticate(self, transport: paramiko.Transport) -> Any:
+        # A passphrase is asked for before it is known that the key is of use, so not where there is another way in.
+        may_ask = self.may_ask and bool(self.data.get("ssh_key") or not self.given)
+        keys = identities.offered(self.config, self.data, self.shared.key_files, may_ask, self._notes)
+        attempts: dict[str, Attempts] = {
+            "publickey": (partial(transport.auth_publickey, self.user, key) for key in keys if self._may_use(key)),
+            "keyboard-interactive": self._conversations(transport),
+            "password": (partial(self._send_password, transport, password) for password in self._passwords),
+        }
+        methods, wanted = self._methods(), self._try(transport, partial(transport.auth_none, self.user), [])
+        with closing(keys):
+            while not transport.is_authenticated():
+                if not (attempt := next((a for method in methods if method in wanted for a in attempts[method]), None)):
+                    raise self._refusal(wanted, methods)
+                wanted = self._try(transport, attempt, wanted)
+        self.shared.password.has_worked |= bool(self.password and not self.given)
+
+    def _methods(self) -> list[str]:
+        config, order = self.config, self.config.words("preferredauthentications") or list(SWITCHES)
+        usable = ["publickey"] if self.host_keys.is_suspect or not (self.given or self.may_ask) else list(SWITCHES)
+        return [method for method in order if method in usable and config.is_on(SWITCHES[method].lower())]
+
+    def _try(self, transport: paramiko.Transport, attempt: Callable[[], list[str]], wanted: list[str]) -> list[str]:
+        try:
+            return attempt()
+        except paramiko.BadAuthenticationType as refusal:
+            return list(refusal.allowed_types)
+        except paramiko.SSHException as error:
+            if not transport.is_active() or "timeout" in str(error):
+                raise paramiko.SSHException(
+                    "The board ended the login. With many keys in the agent, set IdentitiesOnly yes"
+                ) from None
+            return wanted
+
+    def _may_use(self, key: paramiko.PKey) -> bool:
+        kind = key.get_name().removesuffix(CERTIFIED)
+        names = ("rsa-sha2-512", "rsa-sha2-256", kind) if kind == "ssh-rsa" else (kind,)
+        suffix = CERTIFIED if getattr(key, "public_blob", None) else ""
+        allowed = self.config.words("pubkeyacceptedalgorithms") or self.config.words("pubkeyacceptedkeytypes")
+        if not (
+            is_allowed := any(name.removesuffix("@openssh.com" * bool(suffix)) + suffix in allowed for name in names)
+        ):
+            self._notes.append(f"PubkeyAcceptedAlgorithms rules out a key of type {kind}")
+        return is_allowed
+
+    def _send_password(self, transport: paramiko.Transport, password: str) -> list[str]:
+        self.password = password
+        return transport.auth_password(self.user, password, fallback=False)
+
+    def _conversations(self, transport: paramiko.Transport) -> Attempts:
+        """Only the first question about a password gets the fleet's. A later one may be for a new password."""
+        answers: list[str | None] = []
+
+        def answer(question: str) -> str:
+            if "password" in question.lower() and not answers:
+                answers.append(next(self._passwords, None))
+                self.password = answers[0] or self.password
+            elif self.may_ask:
+                answers.append(self.shared.terminal.ask(f"({self.user}@{self.config['hostname']}) {question}"))
+            else:
+                answers.append(None)
+                self._notes.append(f"it asks {question.strip()!r}, and there is no terminal to ask on")
+            return answers[-1] or ""
+
+        for _ in range(MOST_QUESTIONS):
+            yield partial(transport.auth_interactive, self.user, lambda _, __, asked: [answer(q) for q, _ in asked])
+            if not answers or None in answers:
+                return
+            answers.clear()
+
+    def _refusal(self, wanted: list[str], methods: list[str]) -> Unreachable:
+        config, notes = self.config, self._notes
+        takes_password = [method for method in wanted if method in ("password", "keyboard-interactive")]
+        if self.password is not None:
+            notes.append(f"it refused the password that was {'given for it' if self.given else 'typed'}")
+        elif takes_password and self.host_keys.is_suspect:
+            notes.append("its host key is not the known one, so it gets no password")
+        elif takes_password and not (self.given or self.may_ask):
+            reason = "BatchMode is on" if config.is_on("batchmode") else "there is no terminal to ask on"
+            notes.append(f"it would take a password, and {reason}")
+        elif off := [SWITCHES[method] for method in wanted if method in SWITCHES and method not in methods]:
+            notes.append(f"the SSH settings leave out {' and '.join(off)}")
+        others = [name for method, name in NOT_DONE.items() if method in wanted]
+        if others := [name for name in (*others, "PKCS11Provider", "ControlPath") if config.is_on(name.lower())]:
+            notes.append(f"jetfleet does not use {' or '.join(others)}")
+        return Unreachable(
+            f"The login as {self.user} failed{': ' * bool(notes)}{'; '.join(dict.fromkeys(notes))}.\n"
+            f"Check the user. Run `ssh-copy-id {self.user}@{config['host'] or config['hostname']}`, "
+            "or set ansible_password (ssh_password in a .py inventory)."
+        )

@@ -1,0 +1,45 @@
+"""Questions on the terminal. Each holds up every connection until it is answered."""
+
+import sys
+from collections.abc import Iterator
+from getpass import getpass
+
+from jetfleet.text import printable
+
+MOST_QUESTIONS = 3
+
+
+class Terminal:
+    def __init__(self) -> None:
+        self.answers = 0
+
+    @property
+    def is_there(self) -> bool:
+        return sys.stdin.isatty()
+
+    def ask(self, question: str) -> str:
+        answer = getpass(printable(question))
+        self.answers += 1
+        return answer
+
+
+class FleetPassword:
+    """Asked for once, and again only after a slip of the finger: while no host has taken it."""
+
+    def __init__(self, purpose: str, terminal: Terminal) -> None:
+        self._purpose, self._terminal = purpose, terminal
+        self._typed: list[str] = []
+        self.has_worked = False
+
+    def offers(self, host: str) -> Iterator[str]:
+        """The next one is wanted only if the host refused the last."""
+        tried = set()
+        while True:
+            if untried := [password for password in self._typed if password not in tried]:
+                tried.add(untried[-1])
+                yield untried[-1]
+            elif self.has_worked or len(self._typed) >= MOST_QUESTIONS:
+                return
+            else:
+                again = f"{host} refused that. {self._purpose} password: "
+                self._typed.append(self._terminal.ask(again if tried else f"{self._purpose} password for the boards: "))
