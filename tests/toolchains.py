@@ -28,6 +28,7 @@ CUDA_PACKAGES = [
     "nvidia-cuda-culibos==13.0.85",
     "nvidia-cuda-runtime==13.0.96",
     "nvidia-cublas==13.1.0.3",
+    "nvidia-nvml-dev==13.0.87",
 ]
 VLLM_GPU_PACKAGES = """
     torch torchvision torchaudio torchcodec triton flashinfer-python flashinfer-cubin nvidia-cudnn-frontend
@@ -62,6 +63,10 @@ def python(version):
     return conda(f"python-{version}", f"python={version}", "pytest")
 
 
+def bsdtar():
+    return conda("libarchive", "libarchive=3.8") / "bin/bsdtar"
+
+
 def cuda_toolkit():
     """NVIDIA's own wheels, arranged as JetPack arranges the toolkit."""
 
@@ -75,7 +80,7 @@ def cuda_toolkit():
         # The driver is in no wheel. CMake only has to find it: nothing is linked.
         (home / "lib" / "libcuda.so").touch()
 
-    return kept("cuda-13.0", install) / "nvidia" / "cu13"
+    return kept("cuda-13.0.88", install) / "nvidia" / "cu13"
 
 
 def real_torch():

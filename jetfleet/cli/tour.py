@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from jetfleet.lab import inventory
+from jetfleet.lab.boards import DEBIAN_13
 from jetfleet.lab.device import Device
 from jetfleet.lab.lab import Lab
 from jetfleet.lab.system import LabError, run
@@ -20,7 +21,8 @@ DAMAGE = "systemctl stop jetfleet-chat; sed -i s/2048/512/ /opt/jetfleet/service
 
 def give(lab: Lab, quick: bool) -> None:
     _heading("Booting a virtual Thor and a virtual Orin Nano")
-    path = inventory.open_lab(lab, ["thor", "orin-nano"], quick, owner=os.getpid())
+    # On one Debian, the two need one image and one compile between them.
+    path = inventory.open_lab(lab, ["thor", "orin-nano"], quick, owner=os.getpid(), debian=DEBIAN_13)
     try:
         thor, orin = lab.devices.values()
         slow = "" if quick else " The first time, llama.cpp compiles for some minutes."

@@ -4,11 +4,36 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
+class Debian:
+    """Stands in for a release's Ubuntu."""
+
+    suite: str
+    python: str
+    sshd: str = ""
+    docker: str = "docker.io"
+
+    @property
+    def site(self) -> str:
+        return f"usr/local/lib/python{self.python}/dist-packages"
+
+
+DEBIAN_12 = Debian("bookworm", "3.11")
+# Its systemd is 257, and JetPack 7's is 255. Its sshd turns away an address after failed logins; JetPack's does not.
+DEBIAN_13 = Debian("trixie", "3.13", "PerSourcePenalties no\n", "docker.io docker-cli")
+
+
+@dataclass(frozen=True)
 class Release:
     l4t: str
-    cuda: str
+    nvcc: str
     tensorrt: str
     archs: str
+    debian: Debian = DEBIAN_12
+    nvmap_mode: str = "660"
+
+    @property
+    def cuda(self) -> str:
+        return self.nvcc.rpartition(".")[0]
 
 
 @dataclass(frozen=True)
@@ -23,21 +48,24 @@ class Board:
         major, revision = self.release.l4t.split(".", 1)
         kilobytes = self.ram_mb * 1024
         memory = {"MemTotal": kilobytes, "MemFree": kilobytes // 2, "MemAvailable": kilobytes * 3 // 4, "SwapTotal": 0}
+        gpu = "/dev/nvidia0" if self.cuda_arch == "110" else "/dev/nvhost-gpu"
+        nodes = f"/dev/nvmap {self.release.nvmap_mode} video\n{gpu} 660 video\n/dev/dri/renderD128 660 render\n"
         return {
             "etc/nv_tegra_release": f"# R{major} (release), REVISION: {revision}, GCID: 0, BOARD: generic\n",
             "etc/lab/firmware/devicetree/base/model": f"{self.model}\0",
             "etc/lab/firmware/devicetree/base/compatible": "".join(f"nvidia,{n}\0" for n in self.compatible.split()),
             "etc/lab/meminfo": "".join(f"{name}: {value} kB\n" for name, value in memory.items()),
             "etc/lab/gpu": self.cuda_arch,
+            "etc/lab/gpu-nodes": nodes,
             "etc/lab/cuda": self.release.cuda,
         }
 
 
-R32 = Release("32.7.6", "10.2", "8.2.1", "53 62 72")
-R35 = Release("35.6.0", "11.4", "8.5.2", "53 62 72 87")
-R36 = Release("36.4.4", "12.6", "10.3.0", "53 62 72 87")
-R38 = Release("38.4.0", "13.0", "10.13.3", "87 110")
-R39 = Release("39.2.0", "13.2", "10.16.2", "87 110")
+R32 = Release("32.7.6", "10.2.300", "8.2.1", "53 62 72")
+R35 = Release("35.6.0", "11.4.315", "8.5.2", "53 62 72 87")
+R36 = Release("36.4.4", "12.6.68", "10.3.0", "53 62 72 87")
+R38 = Release("38.4.0", "13.0.48", "10.13.3", "87 110", DEBIAN_13, "440")
+R39 = Release("39.2.0", "13.2.78", "10.16.2", "87 110", DEBIAN_13, "440")
 
 _THOR = ("NVIDIA Jetson AGX Thor Developer Kit", "p4071-0000+p3834-0008 p3834-0008 tegra264", 125772, "110")
 _ORIN = ("NVIDIA Jetson AGX Orin Developer Kit", "p3737-0000+p3701-0005 p3701-0005 tegra234 tegra23x", 62817, "87")
@@ -50,6 +78,7 @@ BOARDS = {
     "orin-nano": Board(
         R36, "NVIDIA Jetson Orin Nano Developer Kit", "p3768-0000+p3767-0005-super p3767-0005 tegra234", 7620, "87"
     ),
+    "orin-jp5": Board(R35, *_ORIN),
     "xavier-nx": Board(R35, "NVIDIA Jetson Xavier NX Developer Kit", "p3509-0000+p3668-0000 tegra194", 6854, "72"),
     "tx2": Board(R32, "quill", "quill p2597-0000+p3310-1000 tegra186", 7852, "62"),
     "nano": Board(

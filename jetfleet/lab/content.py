@@ -29,6 +29,8 @@ REAL_CHECKPOINT_COMMIT = "12fd25f77366fa6b3b4b768ec3050bf629380bac"
 REAL_MODEL = "lab/SmolLM2-135M-Instruct-GGUF"
 CONVERTER = Path(__file__).with_name("to_gguf.py")
 CONVERTER_NEEDS = ("gguf==0.19.0", "safetensors", "ml_dtypes")
+# LlamaFarm and Edge-LLM run under it, and so do their stand-ins.
+UVICORN = {"uvicorn": "0.51.0", "h11": "0.16.0", "click": "8.3.1", "typing-extensions": "4.16.0"}
 
 
 def standin_model(size: int = 1 << 20, seed: str = "") -> bytes:
@@ -58,8 +60,8 @@ def real_model() -> Path:
     return next(cached("model", (REAL_CHECKPOINT_COMMIT, CONVERTER.read_text()), convert).iterdir())
 
 
-def real_wheel(name: str) -> Path:
-    requirement, oldest = f"{name}=={TOOLS[name][0]}", f"--platform=manylinux2014_{platform.machine()}"
+def real_wheel(name: str, version: str) -> Path:
+    requirement, oldest = f"{name}=={version}", f"--platform=manylinux2014_{platform.machine()}"
 
     def fetch(folder: Path) -> None:
         pip("download", "--no-deps", "--only-binary=:all:", oldest, "--dest", folder, requirement)
@@ -97,11 +99,16 @@ class Shelves:
         return f"{self.url}/{path}"
 
     def stock_indexes(self) -> None:
-        for name in TOOLS:
-            wheels.publish(self.folder / wheels.PYPI, name, real_wheel(name))
+        self._add_real_wheels({name: version for name, (version, *_) in TOOLS.items()})
         for index, stock in wheels.stock().items():
             for wheel in stock:
                 wheels.publish(self.folder / index, wheel.name, wheel)
+        wheels.jetpack_5_torch().write(self.folder / "nvidia-downloads")
+
+    def _add_real_wheels(self, versions: Mapping[str, str]) -> None:
+        for name, version in versions.items():
+            if not (self.folder / wheels.PYPI / name).exists():
+                wheels.publish(self.folder / wheels.PYPI, name, real_wheel(name, version))
 
     def add_model(self, repo: str, content: Mapping[str, bytes | Path], token: str | None = None) -> None:
         """Commit files to a repository of the hub. With a token, the repository is gated."""
@@ -148,10 +155,12 @@ class Shelves:
         return {"runtime": "llama_cpp", "model": f"{STANDIN_MODEL}:Q4_K_M", "source": source}
 
     def add_llamafarm_service(self) -> dict[str, Any]:
+        self._add_real_wheels(UVICORN)
         self.add_git("llama-farm/llamafarm", projects.llamafarm(), "v0.0.34")
         return {"runtime": "llamafarm", "model": self.add_standin_service()["model"]}
 
     def add_checkpoint_service(self, runtime: str) -> dict[str, Any]:
+        self._add_real_wheels(UVICORN if runtime == "edge_llm" else {})
         self.add_model(STANDIN_CHECKPOINT, standin_checkpoint())
         return {"runtime": runtime, "model": STANDIN_CHECKPOINT}
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jetfleet.lab import firmware, keeper
-from jetfleet.lab.boards import BOARDS
+from jetfleet.lab.boards import BOARDS, Debian
 from jetfleet.lab.content import write_files
 from jetfleet.lab.network import PREFIX
 from jetfleet.lab.system import CACHE, LabError, run
@@ -31,10 +31,13 @@ RemainAfterExit=yes
 ExecStart=mount --bind /etc/lab/meminfo /proc/meminfo
 ExecStart=touch /run/drop_caches
 ExecStart=mount --bind /run/drop_caches /proc/sys/vm/drop_caches
-ExecStart=install -m 660 -g video /dev/null /dev/nvmap
+ExecStart=sh -c 'while read n m g; do install -Dm $$m -g $$g /dev/null $$n; done < /etc/lab/gpu-nodes'
 """
 # Every reload of systemd runs these generators, for disks, consoles and boot options that a container does not have.
-UNUSED = "cryptsetup debug getty gpt-auto hibernate-resume integritysetup rc-local run system-update sysv veritysetup"
+UNUSED = """
+    bless-boot cryptsetup debug getty gpt-auto hibernate-resume integritysetup rc-local run ssh system-update sysv tpm2
+    veritysetup
+"""
 MASKED = (
     *(f"system-generators/systemd-{name}-generator" for name in UNUSED.split()),
     # Each would hold one of the host's inotify instances.
@@ -44,11 +47,11 @@ COMMON_FILES = {
     **{f"etc/systemd/{path}": "" for path in MASKED},
     "etc/systemd/system/lab-hardware.service": HARDWARE_UNIT,
     "etc/systemd/system/sysinit.target.d/lab.conf": "[Unit]\nWants=lab-hardware.service\n",
-    "etc/ssh/sshd_config.d/lab.conf": "LogLevel VERBOSE\nHostKey /etc/ssh/ssh_host_ed25519_key\n",
     "usr/lib/python3/dist-packages/lab_chat.py": standin("lab_chat.py"),
     "home/nvidia/.sudo_as_admin_successful": "",
     "etc/ccache.conf": "cache_dir = /var/cache/ccache\nbase_dir = /opt\nhash_dir = false\numask = 000\n",
 }
+SSHD = "LogLevel VERBOSE\nHostKey /etc/ssh/ssh_host_ed25519_key\n"
 # A device cannot load kernel modules, so its Docker gets no network of its own.
 DOCKER = {"iptables": False, "ip-forward": False, "bridge": "none"}
 FIRST_BOOT = """
@@ -85,14 +88,15 @@ class Device:
     def host_key(self) -> str:
         return (self.folder / "disk/etc/ssh/ssh_host_ed25519_key.pub").read_text()
 
-    def flash(self, layers: list[Path], nvidia: Path, in_memory: bool) -> None:
+    def flash(self, debian: Debian, layers: list[Path], nvidia: Path, in_memory: bool) -> None:
         board, disk, root = BOARDS[self.board], self.folder / "disk", self.folder / "root"
-        sources = ("debian", f"nvidia/{board.release.l4t}")
+        sources = (f"debian/{debian.suite}", f"nvidia/{board.release.l4t}")
         content = COMMON_FILES | board.identity() | firmware.files(board)
         content |= {
             "etc/hostname": f"{self.name}\n",
             "etc/hosts": f"127.0.0.1 localhost {self.name}\n",
             "etc/resolv.conf": "",
+            "etc/ssh/sshd_config.d/lab.conf": SSHD + debian.sshd,
             "etc/machine-id": f"{uuid.uuid4().hex}\n",
             "etc/apt/sources.list": "".join(
                 f"deb [trusted=yes] http://{self.lab.network.apt}/{s} ./\n" for s in sources

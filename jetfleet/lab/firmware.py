@@ -5,7 +5,7 @@ from jetfleet.lab.wheels import standin
 
 # By CUDA architecture. The first mode is the one that a board is flashed with; a ! marks those that gate the GPU.
 POWER_MODES = {
-    "110": "1=120W 0=MAXN 2=90W 3=70W!",
+    "110": "1=120W 0=MAXN 2=90W! 3=70W!",
     "87": "1=25W 0=15W 2=MAXN_SUPER 3=7W!",
     "72": "5=MODE_10W_DESKTOP 0=MODE_15W_2CORE 2=MODE_15W_6CORE 8=MODE_20W_6CORE",
     "62": "3=MAXP_CORE_ARM 0=MAXN 1=MAXQ 2=MAXP_CORE_ALL",
@@ -35,7 +35,11 @@ def files(board: Board) -> dict[str, str]:
     if board.release == R39:
         del units["nvzramconfig"]
     reading = TEGRASTATS.get(board.cuda_arch, OLDER_TEGRASTATS)
+    mask = (
+        {"opt/nvidia/l4t-gpusetup/gpu_pg_mask": "TPC_POWER_GATING TPC_PG_MASK 0\n"} if board.cuda_arch == "110" else {}
+    )
     return {
+        **mask,
         "etc/nvpmodel.conf": f"{conf}< PM_CONFIG DEFAULT={modes[0][0]} >\n",
         "etc/lab/tegrastats": f"RAM {board.ram_mb // 4}/{board.ram_mb}MB (lfb 9x4MB) CPU [1%@729,off] {reading}\n",
         "usr/sbin/nvpmodel": standin("tools/nvpmodel"),

@@ -1,73 +1,99 @@
-"""The root file system that every device starts from, and an apt repository to go with it."""
+"""The root file systems that devices start from, and an apt repository to go with each."""
 
+import hashlib
 import shutil
+import tempfile
+from email.utils import formatdate
 from pathlib import Path
 
+from jetfleet.lab.boards import DEBIAN_12, Debian
 from jetfleet.lab.cache import cached
 from jetfleet.lab.system import run, say
+from jetfleet.lab.wheels import standin
 
-SUITE = "bookworm"
 INSTALLED = (
-    "systemd systemd-sysv dbus openssh-server sudo python3 libpython3.11 ca-certificates curl procps iproute2 "
+    "systemd systemd-sysv dbus openssh-server sudo python3 libpython{python} ca-certificates curl procps iproute2 "
     "build-essential cmake git ccache"
 )
 # In the repository but not on the boards, so that a first deploy has real work for apt.
-AVAILABLE = "ninja-build nginx-light python3-apt python3-dev docker.io docker-registry"
+AVAILABLE = "ninja-build nginx-light python3-apt python3-dev docker-registry"
 SETUP = """
 useradd --create-home --shell /bin/bash --groups sudo,video nvidia
 groupadd --system --force render
 rm -f /etc/ssh/ssh_host_* /etc/apt/sources.list /etc/machine-id /var/lib/dbus/machine-id
 systemctl mask apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer e2scrub_all.timer \
     e2scrub_reap.service fstrim.timer console-getty.service
+ln -s "$(realpath /usr/bin/python3)" /usr/bin/lab-python
 """
 
 
-def base_image() -> Path:
+def base_image(debian: Debian) -> Path:
     """A folder with `root`, `apt`, and the registry's package unpacked in `registry`."""
-    return cached("image", (SUITE, INSTALLED, AVAILABLE, SETUP), _build)
+    return cached("image", (debian, INSTALLED, AVAILABLE, SETUP), lambda folder: _build(folder, debian))
 
 
-def layer(*packages: str) -> Path:
+def layer(debian: Debian, *packages: str) -> Path:
     """A folder with `root`: what installing the packages adds to the image. It spares a test the wait."""
-    image = base_image()
+    script = "echo 'deb [trusted=yes] file:/mnt ./' > /etc/apt/sources.list; apt-get update; "
+    return _layer(debian, script + f"apt-get install --yes --no-install-recommends {' '.join(packages)}")
 
-    def install(folder: Path) -> None:
-        for name in ("root", "work", "merged"):
-            (folder / name).mkdir()
-        script = """
-            mount -t overlay overlay -o "lowerdir=$1/root,upperdir=$2/root,workdir=$2/work" "$2/merged"
-            mount --bind "$1/apt" "$2/merged/mnt"
-            mount --bind /dev "$2/merged/dev"
-            echo 'deb [trusted=yes] file:/mnt ./' > "$2/merged/etc/apt/sources.list"
-            exec chroot "$2/merged" sh -c "apt-get update && apt-get install --yes --no-install-recommends $3"
-        """
-        shell = ["env", "DEBIAN_FRONTEND=noninteractive", "sh", "-ec", script, "sh"]
-        run("unshare", "--mount", *shell, image, folder, " ".join(packages))
 
-    return cached("layer", (image, packages), install)
+def driver_layer(debian: Debian) -> Path:
+    """A folder with `root`, which holds the stand-in for NVIDIA's libcuda."""
+    return _layer(debian, "cc -shared -fPIC -xc -Wl,-soname,libcuda.so.1 -o /usr/lib/libcuda.so.1 -", standin("cuda.c"))
 
 
 def index_packages(image_root: Path, repository: Path) -> None:
     """Write a folder's apt index with the image's own tools, which the host may lack."""
     mount = 'mount --bind "$1" "$2/mnt" && exec chroot "$2" sh -c "cd /mnt && dpkg-scanpackages -m . > Packages"'
     run("unshare", "--mount", "sh", "-c", mount, "sh", repository, image_root)
+    index = (repository / "Packages").read_bytes()
+    if any(repository.glob("docker-cli_*.deb")):
+        # Ubuntu's docker.io has the client in it. Debian 13's only recommends it.
+        start = index.index(b"Package: docker.io\n")
+        index = index[:start] + index[start:].replace(b"\nDepends: ", b"\nDepends: docker-cli, ", 1)
+        (repository / "Packages").write_bytes(index)
+    checksum = f"{hashlib.sha256(index).hexdigest()} {len(index)} Packages"
+    (repository / "Release").write_text(f"Date: {formatdate(usegmt=True)}\nSHA256:\n {checksum}\n")
 
 
-def _build(folder: Path) -> None:
-    say("building the device image (about two minutes, once)")
+def _layer(debian: Debian, script: str, stdin: str = "") -> Path:
+    image = base_image(debian)
+
+    def make(folder: Path) -> None:
+        for name in ("root", "work", "merged"):
+            (folder / name).mkdir()
+        in_overlay = """
+            mount -t overlay overlay -o "lowerdir=$1/root,upperdir=$2/root,workdir=$2/work" "$2/merged"
+            mount --bind "$1/apt" "$2/merged/mnt"
+            mount --bind /dev "$2/merged/dev"
+            exec chroot "$2/merged" sh -ec "$3"
+        """
+        shell = ["env", "-u", "TMPDIR", "DEBIAN_FRONTEND=noninteractive", "sh", "-ec", in_overlay, "sh"]
+        run("unshare", "--mount", *shell, image, folder, script, stdin=stdin)
+
+    return cached("layer", (image, script, stdin), make)
+
+
+def _build(folder: Path, debian: Debian) -> None:
+    say(f"building the device image for Debian {debian.suite} (about two minutes, once)")
     root, repository = folder / "root", folder / "apt"
     repository.mkdir()
-    run(
-        "mmdebstrap",
-        "--mode=root",
-        "--variant=minbase",
-        f"--include={INSTALLED}",
-        "--dpkgopt=force-unsafe-io",
-        f'--customize-hook=chroot "$1" apt-get install --yes --download-only {AVAILABLE}',
-        f'--customize-hook=cp "$1"/var/cache/apt/archives/*.deb {repository}',
-        SUITE,
-        root,
-    )
+    with tempfile.TemporaryDirectory() as keys:
+        # An older host has no key for Debian 13, and Debian 12 has.
+        run("mmdebstrap", "--mode=root", "--variant=extract", "--include=debian-archive-keyring", DEBIAN_12.suite, keys)
+        run(
+            "mmdebstrap",
+            "--mode=root",
+            "--variant=minbase",
+            f"--keyring={keys}/usr/share/keyrings/debian-archive-keyring.gpg",
+            f"--include={INSTALLED.format(python=debian.python)}",
+            "--dpkgopt=force-unsafe-io",
+            f'--customize-hook=chroot "$1" apt-get install --yes --download-only {AVAILABLE} {debian.docker}',
+            f'--customize-hook=cp "$1"/var/cache/apt/archives/*.deb {repository}',
+            debian.suite,
+            root,
+        )
     run("chroot", root, "sh", "-ec", SETUP)
     shutil.rmtree(root / "etc/apt/sources.list.d")
     (root / "etc/apt/sources.list.d").mkdir()

@@ -8,20 +8,29 @@ from typing import Any
 
 import yaml
 
-from jetfleet.lab.boards import BOARDS, R36
+from jetfleet.jetson.torch import JETPACK_5
+from jetfleet.lab import registry, wheels
+from jetfleet.lab.boards import BOARDS, R36, Debian
 from jetfleet.lab.device import Device
 from jetfleet.lab.lab import Lab
 from jetfleet.lab.system import LabError
 
 
-def open_lab(lab: Lab, boards: list[str], quick: bool, runtime: str = "llama_cpp", owner: int | None = None) -> Path:
+def open_lab(
+    lab: Lab,
+    boards: list[str],
+    quick: bool,
+    runtime: str = "llama_cpp",
+    owner: int | None = None,
+    debian: Debian | None = None,
+) -> Path:
     """Start a lab with these boards and one service, `chat`. Returns the path of its lab.yml."""
     if lab.is_up:
         raise LabError("A lab is up already. End it with: jetfleet lab down")
     try:
         lab.up(owner)
         chat = lab.shelves.add_real_service() if runtime == "llama_cpp" and not quick else service(lab, runtime)
-        inventory = document(lab, lab.add(*boards), {"chat": chat | {"port": 8000}})
+        inventory = document(lab, lab.add(*boards, debian=debian), {"chat": chat | {"port": 8000}})
         for name, group in inventory["all"]["children"].items():
             if BOARDS[name.replace("_", "-")].release == R36 and (own := for_jetpack_6(lab, runtime)):
                 group["vars"] = {"jetfleet": {"services": {"chat": own}}}
@@ -38,7 +47,8 @@ def service(lab: Lab, runtime: str) -> dict[str, Any]:
     shelves = lab.shelves
     if runtime == "vllm":
         lab.registry.add_vllm()
-        lab.registry.add_vllm("nvidia-ai-iot/vllm:latest-jetson-orin")
+        for name in registry.JETSON_VLLM:
+            lab.registry.add_from_jetson_containers(name, registry.vllm_files("/opt/venv/bin/python3"))
     own = {
         "llama_cpp": shelves.add_standin_service,
         "llamafarm": shelves.add_llamafarm_service,
@@ -48,14 +58,14 @@ def service(lab: Lab, runtime: str) -> dict[str, Any]:
 
 
 def for_jetpack_6(lab: Lab, runtime: str) -> dict[str, Any]:
-    """The lab's boards all have Python 3.11, for which there is no Jetson torch, and none of upstream's commits."""
+    """There is no Jetson torch for these boards' Python 3.11, and the lab has none of upstream's commits."""
     if runtime == "llamafarm":
         return {"torch": {"index": f"{lab.shelves.url}/jetson/any"}}
     return lab.shelves.add_edge_llm_source("0.8.0") if runtime == "edge_llm" else {}
 
 
 def mirrors(lab: Lab) -> dict[str, Any]:
-    url = lab.shelves.url
+    url, torch = lab.shelves.url, wheels.jetpack_5_torch()
     return {
         "huggingface": url,
         "python": f"{url}/simple",
@@ -63,7 +73,8 @@ def mirrors(lab: Lab) -> dict[str, Any]:
         "http": {
             "https://download.pytorch.org/": f"{url}/pytorch/",
             "https://pypi.jetson-ai-lab.io/": f"{url}/jetson/",
-            "https://developer.download.nvidia.com/": f"{url}/nvidia-downloads/",
+            # The table's is named for aarch64, and uv holds a wheel to its name.
+            JETPACK_5.wheels[0]: f"{url}/nvidia-downloads/{torch.stem}-{torch.tag}.whl",
         },
         "images": dict.fromkeys(("docker.io", "ghcr.io"), lab.registry.url),
     }

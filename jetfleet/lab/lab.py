@@ -16,8 +16,9 @@ from pathlib import Path
 from typing import Any
 
 from jetfleet.lab import content, keeper, nvidia, registry, system
+from jetfleet.lab.boards import BOARDS, DEBIAN_13, Debian
 from jetfleet.lab.device import Device
-from jetfleet.lab.image import base_image, layer
+from jetfleet.lab.image import base_image, driver_layer, layer
 from jetfleet.lab.network import Network, unused_network
 from jetfleet.lab.system import LABS, LabError, run, say
 
@@ -66,16 +67,11 @@ class Lab:
         os.umask(0o022)
         self.down()
         system.install_packages()
-        image = base_image()
-        served = {
-            "debian": image / "apt",
-            "nvidia": nvidia.repositories(image / "root"),
-        }
+        packages = nvidia.repositories()
         self._make_folder()
         self._start_keeper(owner)
         self._start_network()
-        for path, target in served.items():
-            self.shelves.link(path, target)
+        self.shelves.link("nvidia", packages)
         self.shelves.stock_indexes()
         self.set_faults({})
         self.start_mirror()
@@ -83,20 +79,25 @@ class Lab:
     def down(self) -> None:
         keeper.end(self.name)
 
-    def add(self, *boards: str, installed: Sequence[str] = (), in_memory: bool = False) -> list[Device]:
-        """Flash and boot a device for each board named."""
+    def add(
+        self, *boards: str, installed: Sequence[str] = (), in_memory: bool = False, debian: Debian | None = None
+    ) -> list[Device]:
+        """Flash and boot a device for each board named. Each runs its release's Debian, unless one is given."""
         system.check_room_for(len(boards))
         known = {name: device.board for name, device in self.devices.items()}
         for board in boards:
             known[f"{board}-{list(known.values()).count(board) + 1}"] = board
         (self.folder / "devices.json").write_text(json.dumps(known))
         added = list(self.devices.values())[len(known) - len(boards) :]
-        image = base_image() / "root"
-        packages = nvidia.repositories(image)
-        layers = [layer(*installed) / "root", image] if installed else [image]
+        packages, layers = nvidia.repositories(), {}
+        systems = {board: debian or BOARDS[board].release.debian for board in boards}
+        for each in set(systems.values()):
+            self.shelves.link(f"debian/{each.suite}", base_image(each) / "apt")
+            folders = [*([layer(each, *installed)] if installed else []), driver_layer(each), base_image(each)]
+            layers[each] = [folder / "root" for folder in folders]
 
         def start(device: Device) -> None:
-            device.flash(layers, packages, in_memory)
+            device.flash(systems[device.board], layers[systems[device.board]], packages, in_memory)
             device.power_on()
             device.wait_until_up()
             say(f"{device.name} is up at {device.address}")
@@ -116,7 +117,7 @@ class Lab:
         self.spawn(cgroup, log, *git, f"--base-path={self.folder}/www/git")
         settings = self.folder / "registry.yml"
         settings.write_text(registry.configuration(network.mirror, self.folder / "registry"))
-        self.spawn(cgroup, log, base_image() / "registry/usr/bin/docker-registry", "serve", settings)
+        self.spawn(cgroup, log, base_image(DEBIAN_13) / "registry/usr/bin/docker-registry", "serve", settings)
         deadline = time.monotonic() + 30
         for port in (80, 9418, registry.PORT):
             while not _accepts(network.mirror, port):

@@ -7,7 +7,10 @@ UNIVERSAL = """[project]
 name = "universal-runtime"
 version = "1.0.0"
 requires-python = ">=3.10,<3.14"
-dependencies = ["transformers>=4.35.0", "accelerate", "opencv-python", "llamafarm-common", "llamafarm-llama"]
+dependencies = [
+    "transformers>=4.35.0", "accelerate", "opencv-python", "surya-ocr>=0.6.0", "uvicorn",
+    "llamafarm-common", "llamafarm-llama",
+]
 
 [tool.uv]
 index-url = "https://index.invalid/simple"
@@ -28,6 +31,15 @@ server = ["fastapi", "uvicorn"]
 server-tools = ["transformers"]
 native-build = ["pybind11==3.0.4"]
 """
+# It names the toolkit by its link, whatever the command line says.
+TOOLCHAIN = """set(AARCH64_BUILD TRUE)
+set(CMAKE_CUDA_COMPILER /usr/local/cuda/bin/nvcc)
+if(CUDA_CTK_VERSION VERSION_LESS 13)
+    set(CUDA_DIR /usr/local/cuda/targets/aarch64-linux CACHE STRING "")
+else()
+    set(CUDA_DIR /usr/local/cuda/targets/sbsa-linux CACHE STRING "")
+endif()
+"""
 
 
 def llamafarm() -> dict[str, str]:
@@ -35,6 +47,7 @@ def llamafarm() -> dict[str, str]:
         "llama-cpp-version.txt": f"{LLAMA_CPP_TAG}\n",
         "runtimes/universal/pyproject.toml": UNIVERSAL,
         "runtimes/universal/server.py": standin("llamafarm.py"),
+        "runtimes/universal/beside_server.py": "",
         "common/pyproject.toml": '[project]\nname = "llamafarm-common"\nversion = "0.1.0"\n',
         "common/llamafarm_common/__init__.py": "",
         "packages/llamafarm-llama/pyproject.toml": '[project]\nname = "llamafarm-llama"\nversion = "0.1.0"\n',
@@ -48,6 +61,6 @@ def edge_llm(version: str) -> dict[str, str]:
         **edge_llm_files(version),
         **(old if version == "0.8.0" else {"pyproject.toml": EDGE_LLM}),
         "CMakeLists.txt": standin("edge_llm/CMakeLists.txt"),
-        "cmake/aarch64_linux_toolchain.cmake": "set(AARCH64_BUILD TRUE)\n",
+        "cmake/aarch64_linux_toolchain.cmake": TOOLCHAIN,
         ".gitmodules": '[submodule "json"]\npath = 3rdParty/nlohmannJson\nurl = https://github.com/nlohmann/json\n',
     }

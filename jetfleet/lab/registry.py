@@ -13,15 +13,27 @@ from pathlib import Path
 from typing import Any
 
 from jetfleet.lab import wheels
+from jetfleet.lab.boards import DEBIAN_13
 from jetfleet.lab.cache import cached
 from jetfleet.lab.image import base_image
 from jetfleet.lab.system import run
 from jetfleet.pins.images import ARCHITECTURES
 
 PORT = 5000
-PROGRAMS = ("python3.11", "bash", "dash", "env", "cp", "mkdir", "chmod")
-SITE = "usr/local/lib/python3.11/dist-packages"
-UNUSED_LIBRARY = re.compile(r"python3.11/(test|config-.*|lib2to3|pydoc_data|idlelib|ensurepip|unittest|asyncio)$")
+PYTHON, SITE = f"python{DEBIAN_13.python}", DEBIAN_13.site
+PROGRAMS = (PYTHON, "bash", "dash", "env", "cp", "mkdir", "chmod")
+UNUSED_LIBRARY = re.compile(rf"{PYTHON}/(test|config-.*|pydoc_data|idlelib|ensurepip|unittest)$")
+# As in jetson-containers' images: uv has put Python in root's home, and the models' folder is one that root owns.
+PYTHON_UNDER_ROOT = {
+    "root/": "",
+    "root/.local/share/uv/python/bin/python3": "-> /usr/bin/python3",
+    "opt/venv/bin/python3": "-> /root/.local/share/uv/python/bin/python3",
+}
+JETSON_CONTAINERS_ENV = [
+    "PATH=/opt/venv/bin:/usr/local/bin:/usr/bin",
+    *(f"{name}=/data/models/huggingface" for name in ("HF_HOME", "HUGGINGFACE_HUB_CACHE", "TRANSFORMERS_CACHE")),
+]
+JETSON_VLLM = ("nvidia-ai-iot/vllm:0.19.0-r36.4.tegra-aarch64-cu126-22.04", "nvidia-ai-iot/vllm:latest-jetson-orin")
 MEDIA = "application/vnd.docker"
 
 
@@ -32,11 +44,11 @@ def configuration(address: str, folder: Path) -> str:
     )
 
 
-def vllm_files() -> dict[str, str]:
+def vllm_files(python: str = "/usr/bin/python3") -> dict[str, str]:
     package = wheels.Wheel("vllm", "0.26.0", ["soundfile; extra == 'audio'"])
     files = {f"{SITE}/{name}": text for name, text in package.content().items()}
     return files | {
-        "usr/local/bin/vllm": f"#!/usr/bin/python3\n{wheels.standin('vllm.py')}",
+        "usr/local/bin/vllm": f"#!{python}\n{wheels.standin('vllm.py')}",
         "vllm-workspace/.keep": "",
     }
 
@@ -54,6 +66,9 @@ class Registry:
         self.add(
             name, vllm_files() | dict(files or {}), {"Entrypoint": ["vllm", "serve"], "WorkingDir": "/vllm-workspace"}
         )
+
+    def add_from_jetson_containers(self, name: str, files: Mapping[str, str]) -> None:
+        self.add(name, PYTHON_UNDER_ROOT | dict(files), {"Env": JETSON_CONTAINERS_ENV})
 
     def add(self, name: str, files: Mapping[str, str], settings: Mapping[str, Any] | None = None) -> None:
         """Python, and these files. Like upstream's images, it is one of a list by architecture."""
@@ -95,27 +110,32 @@ def _digest(content: bytes) -> str:
 
 
 def _layer(files: Mapping[str, str]) -> bytes:
+    """A name that ends in / is a folder for root alone, and a text that starts with -> is a link."""
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w") as archive:
         for name, text in files.items():
             member = tarfile.TarInfo(name)
-            member.size, member.mode = len(text.encode()), 0o755 if text.startswith("#!") else 0o644
+            if name.endswith("/"):
+                member.type, member.mode = tarfile.DIRTYPE, 0o700
+            elif text.startswith("-> "):
+                member.type, member.linkname = tarfile.SYMTYPE, text.removeprefix("-> ")
+            else:
+                member.size, member.mode = len(text.encode()), 0o755 if text.startswith("#!") else 0o644
             archive.addfile(member, io.BytesIO(text.encode()))
     return packed.getvalue()
 
 
 def _python_layer() -> tuple[bytes, str]:
-    root = base_image() / "root"
+    root = base_image(DEBIAN_13) / "root"
 
     def build(folder: Path) -> None:
         programs = [f"/usr/bin/{name}" for name in PROGRAMS]
-        script = (
-            'ldd "$@" /usr/lib/python3.11/lib-dynload/_ctypes.*.so; ls /usr/lib/*/lib*{gomp,gcc_s,pthread,dl,rt}.so.?'
-        )
+        modules = " ".join(f"/usr/lib/{PYTHON}/lib-dynload/{name}.*.so" for name in ("_ctypes", "_ssl"))
+        script = f'ldd "$@" {modules}; ' + "ls /usr/lib/*/lib*{gomp,gcc_s,pthread,dl,rt}.so.?"
         found = set(re.findall(r"/\S+\.so\.[\d.]+", run("chroot", root, "bash", "-c", script, "-", *programs)))
         links = ["/bin", "/lib", "/usr/bin/python3", "/usr/bin/sh", *(["/lib64"] if (root / "lib64").exists() else [])]
         with tarfile.open(folder / "layer", "w") as archive:
-            for name in (*links, *programs, "/usr/lib/python3.11", "/tmp"):
+            for name in (*links, *programs, f"/usr/lib/{PYTHON}", "/tmp"):
                 archive.add(f"{root}{name}", name, filter=lambda m: None if UNUSED_LIBRARY.search(m.name) else m)
             for name in sorted(found):
                 real = run("chroot", root, "realpath", name).strip()

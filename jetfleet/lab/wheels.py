@@ -88,6 +88,12 @@ def numpy(version: str) -> Wheel:
     )
 
 
+def jetpack_5_torch() -> Wheel:
+    """NVIDIA's is on no index, and is numbered as a pre-release."""
+    libraries, tag = ["libopenblas.so.0", "libcudnn.so.8"], f"cp38-cp38-linux_{platform.machine()}"
+    return torch("2.1.0a0+41361538.nv23.06", "11.4", "72 87", 1, tag, ["filelock"], libraries)
+
+
 def torch(
     version: str,
     cuda: str | None,
@@ -96,6 +102,7 @@ def torch(
     tag: str = MANYLINUX,
     requires: Sequence[str] = (),
     libraries: Sequence[str] = (),
+    needs_preload: bool = False,
 ) -> Wheel:
     facts = {
         "__version__": version,
@@ -103,6 +110,7 @@ def torch(
         "archs": archs,
         "numpy_major": numpy_major,
         "libraries": [*libraries],
+        "needs_preload": needs_preload,
     }
     files = {
         "torch/__init__.py": standin("python/torch.py"),
@@ -122,6 +130,8 @@ def edge_llm_files(version: str) -> dict[str, str]:
 def stock() -> dict[str, list[Wheel]]:
     cudnn = ["nvidia-cudnn-cu13"]
     edge_llm = edge_llm_files("0.11.0") | {"tensorrt_edgellm/runtime.py": standin("edge_llm/runtime.py")}
+    edge_llm_extras = [f"{name}; extra == 'server'" for name in ("fastapi", "uvicorn")]
+    edge_llm_extras += ["transformers; extra == 'server-tools'"]
     pybind11 = {"pybind11/share/cmake/pybind11/pybind11Config.cmake": ""}
     return {
         PYPI: [
@@ -129,18 +139,20 @@ def stock() -> dict[str, list[Wheel]]:
             torch("2.14.1", "13.0", "80 90 120", requires=cudnn),
             Wheel("torchvision", "0.29.1", ["torch==2.14.1"]),
             Wheel("nvidia-cudnn-cu13", "9.0"),
-            Wheel("nvidia-cudss-cu12", "0.7", ["nvidia-cublas-cu12"], {"nvidia/cu12/lib/libcudss.so.0": ""}),
+            Wheel("nvidia-cudss-cu12", "0.7.1.6", ["nvidia-cublas-cu12"], {"nvidia/cu12/lib/libcudss.so.0": ""}),
+            Wheel("nvidia-cudss-cu12", "1.0.0.35", ["nvidia-cublas-cu12"], {"nvidia/cu12/lib/libcudss.so.1": ""}),
+            Wheel("surya-ocr", "0.6.0", ["torch>=2.3"]),
             Wheel("transformers", "4.55.4", ["numpy", "torch>=2.1; extra == 'torch'"]),
             Wheel("transformers", "5.20.2", ["numpy", "torch>=2.6; extra == 'torch'"]),
             Wheel("accelerate", "1.0", ["torch>=2.0", "numpy"]),
             Wheel("opencv-python", "4.11", ["numpy"]),
             Wheel("opencv-python", "4.12", ["numpy>=2"]),
             Wheel("pybind11", "3.0.4", files=pybind11),
-            Wheel("tensorrt-edgellm", "0.11.0", ["numpy>=2.2.6", "fastapi; extra == 'server'"], edge_llm),
-            *(Wheel(name, "1.0") for name in ("pillow", "fastapi", "uvicorn", "soundfile")),
+            Wheel("tensorrt-edgellm", "0.11.0", ["numpy>=2.2.6", *edge_llm_extras], edge_llm),
+            *(Wheel(name, "1.0") for name in ("pillow", "fastapi", "filelock", "soundfile")),
         ],
         CU130: [
-            *(torch(f"{version}+cu130", "13.0", "87 110", requires=cudnn) for version in ("2.12.0", "2.13.0")),
+            *(torch(f"{v}+cu130", "13.0", "87 110", requires=cudnn) for v in ("2.12.0", "2.13.0", "2.16.0")),
             Wheel("torchvision", "0.28.0+cu130", ["torch==2.13.0"]),
         ],
         CPU: [torch("2.12.0+cpu", None)],

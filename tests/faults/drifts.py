@@ -31,7 +31,7 @@ DAMAGE = [
      ("rm /opt/jetfleet/venvs/tools", "link /opt/jetfleet/venvs/tools", "is missing")],
     [("systemctl stop jetfleet.gateway", "gateway", "is not running"), ("sed -i /401/d /opt/jetfleet/gateway/nginx.conf", "gateway", "differ"),
      ("chmod 644 /opt/jetfleet/gateway/nginx.conf", "gateway", "mode"), ("rm /etc/systemd/system/jetfleet.gateway.service", "gateway", "unit")],
-    [("nvpmodel -m 2", "system power_mode", "wanted MAXN")],
+    [("nvpmodel -m 1", "system power_mode", "wanted MAXN")],
     [("apt-mark unhold nvidia-l4t-core", "system hold_l4t", "nvidia-l4t-core")],
     [("swapoff /opt/jetfleet/swap", "system swap", "not in use"), ("swapon /dev/zram0", "system swap", "zram")],
     [("systemctl stop jetfleet-qwen", "service qwen", "is not running"), (f"sed -i s/0.3/0.9/ {QWEN}", "service qwen", "unit was edited"),

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jetfleet.lab import inventory
+from jetfleet.lab.boards import BOARDS
 from jetfleet.lab.content import write_files
 from tests import toolchains
 from tests.lab import forked
@@ -19,6 +20,8 @@ ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
 ENV_FILE = "$(systemctl show -p EnvironmentFiles --value jetfleet-chat | cut -d' ' -f1)"
 UNIT = "/etc/systemd/system/jetfleet-chat.service"
+# Sets the kilobytes of memory that a board reports as available. The file is mounted, so it has to keep its inode.
+AVAILABLE = 'new=$(sed "/Available/s/[0-9]\\+/%d/" /proc/meminfo); echo "$new" > /etc/lab/meminfo'
 WATCHED = "/opt /etc /home /root /tmp /var/lib/dpkg /usr/local /run/jetfleet /run/systemd/system"
 
 
@@ -35,6 +38,7 @@ class Board:
         self.device = device
         self.name = device.name
         self.address = device.address
+        self.debian = BOARDS[device.board].release.debian
 
     def attempt(self, script, stdin=""):
         command = self.device.command(["sh", "-ec", script])
@@ -56,14 +60,13 @@ class Board:
         return dict(entry.split("=", 1) for entry in entries if entry)
 
     def answers(self, port=8000):
-        """As its live release says that it is to be asked."""
+        """To a request with the model's name and nothing particular to its runtime."""
         release = "$(grep -o '[0-9a-f]\\{12\\}' state.json | head -1)"
         record = self.attempt(f"cd /opt/jetfleet/services/chat; cat releases/{release}/release.json").stdout
-        api = json.loads(record)["api"] if record else {"model": "", "fields": {}}
+        api = json.loads(record)["api"] if record else {"model": ""}
         request = json.dumps(
             {
                 "model": api["model"],
-                **api["fields"],
                 "messages": [{"role": "user", "content": "What is the capital of France?"}],
                 "max_tokens": 20,
                 "temperature": 0,
@@ -99,10 +102,11 @@ class Board:
 
     def install(self, wheel):
         """For the system's Python."""
-        write_files(self.root() / "usr/local/lib/python3.11/dist-packages", wheel.content())
+        write_files(self.root() / self.debian.site, wheel.content())
 
     def use_python(self, version):
         self.power_cycle(mounts={toolchains.python(version): "/srv/python"})
+        self.run(f"ln -s /srv/python/lib/python{version} /usr/lib")  # a venv looks for it beside /usr/bin
         assert self.run("ln -sf /srv/python/bin/python /usr/bin/python3; python3 -V").startswith(f"Python {version}.")
 
     def power_cycle(self, mounts=()):

@@ -13,9 +13,9 @@ from jetfleet.rollout.fleet import load
 PYTHONS = {"32": "3.6.9", "35": "3.8.10", "36": "3.10.12", "38": "3.12.3", "39": "3.12.3"}
 
 
-def toolkit(version, home=None, cublas=True):
-    nvcc = f"nvcc: NVIDIA (R) Cuda compiler driver\nCuda compilation tools, release {version}, V{version}.68\n"
-    return {"home": home or f"/usr/local/cuda-{version}", "nvcc": nvcc, "cublas": cublas}
+def toolkit(version, home=None, cublas=True, nvml=True, patch=68):
+    nvcc = f"nvcc: NVIDIA (R) Cuda compiler driver\nCuda compilation tools, release {version}, V{version}.{patch}\n"
+    return {"home": home or f"/usr/local/cuda-{version}", "nvcc": nvcc, "cublas": cublas, "nvml": nvml}
 
 
 def facts(kind="orin-nano", **overrides):

@@ -3,6 +3,7 @@
 LAB_LOAD_SECONDS makes a model take that long to load, LAB_TOKEN_SECONDS paces its tokens, and LAB_ANSWER replaces them.
 """
 
+import ctypes
 import json
 import os
 import sys
@@ -15,7 +16,11 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 ANSWER = ["The", " capital", " of", " France", " is", " Paris", "."]
+# What a miscompiled kernel gives: words, and no sense.
+GARBAGE = [" ocean", "ifdef", " Zug", " of", "));"]
 LOAD_SECONDS = float(os.environ.get("LAB_LOAD_SECONDS", 0))
+Request = dict[str, Any]
+Response = tuple[int, str, Iterator[bytes]]
 
 
 class Refusal(Exception):
@@ -33,7 +38,9 @@ def die(line: str) -> NoReturn:
 
 def gpu() -> str | None:
     """Its architecture, if this process may use it."""
-    return Path("/etc/lab/gpu").read_text() if os.access("/dev/nvmap", os.R_OK | os.W_OK) else None
+    with suppress(OSError):
+        return None if ctypes.CDLL("libcuda.so.1").cuInit(0) else Path("/etc/lab/gpu").read_text()
+    return None
 
 
 def load_gguf(first: str) -> None:
@@ -49,13 +56,20 @@ def load_gguf(first: str) -> None:
             die(f"llama_model_load: error loading model: {path} is corrupted or incomplete")
 
 
+def words_in(request: Request) -> int:
+    """The stand-ins count a word as a token."""
+    return len(json.dumps(request["messages"]).split())
+
+
 @dataclass
 class Server:
     model: str
-    accept: Callable[[dict[str, Any]], None] = lambda request: None
+    accept: Callable[[Request], None] = lambda request: None
     """Raises Refusal for a request that the real one would refuse."""
     keys: list[str] = field(default_factory=list)
     chat_routes: tuple[str, ...] = ("/v1/chat/completions",)
+    other_routes: dict[str, Callable[[Request], object]] = field(default_factory=dict)
+    is_garbled: Callable[[Request], bool] = lambda request: False
     ready_at: float = 0
 
     def listen(self, host: str, port: int) -> ThreadingHTTPServer:
@@ -63,6 +77,79 @@ class Server:
             return ThreadingHTTPServer((host, port), type("Handler", (Handler,), {"behaviour": self}))
         except OSError as error:
             die(f"couldn't bind HTTP server socket, hostname: {host}, port: {port}: {error}")
+
+    async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
+        """As an ASGI application, for the servers that run under uvicorn."""
+        import asyncio
+
+        if scope["type"] != "http":
+            return
+        body, more = b"", True
+        while more:
+            message = await receive()
+            body, more = body + message.get("body", b""), message.get("more_body", False)
+        status, content_type, pieces = self.respond(scope["method"], scope["path"], "", body)
+        headers = [(b"content-type", content_type.encode())]
+        await send({"type": "http.response.start", "status": status, "headers": headers})
+        while piece := await asyncio.to_thread(next, pieces, b""):
+            await send({"type": "http.response.body", "body": piece, "more_body": True})
+        await send({"type": "http.response.body"})
+
+    def respond(self, method: str, path: str, key: str, body: bytes) -> Response:
+        try:
+            return self._route(method, path, key, body)
+        except Refusal as refusal:
+            return _document({"error": {"code": refusal.args[0], "message": refusal.args[1]}}, refusal.args[0])
+
+    def _route(self, method: str, path: str, key: str, body: bytes) -> Response:
+        if time.monotonic() < self.ready_at:
+            raise Refusal(503, "Loading model")
+        if path == "/health":
+            return _document({"status": "ok"})
+        if self.keys and path.startswith("/v1") and key not in self.keys:
+            raise Refusal(401, "Invalid API Key")
+        try:
+            request = json.loads(body or "{}")
+        except ValueError:
+            raise Refusal(400, "The body is not JSON") from None
+        if path in self.other_routes:
+            return _document(self.other_routes[path](request))
+        if path == "/v1/models":
+            return _document({"object": "list", "data": [{"id": self.model, "object": "model"}]})
+        if path not in self.chat_routes or method != "POST":
+            raise Refusal(404, "Not Found")
+        if not isinstance(request.get("messages"), list):
+            raise Refusal(400, "'messages' is required")
+        self.accept(request)
+        return self._complete(request)
+
+    def _complete(self, request: Request) -> Response:
+        is_known = "capital of France" in json.dumps(request["messages"])
+        tokens = ANSWER if is_known else [f" w{n}" for n in range(request.get("max_tokens") or 16)]
+        tokens = GARBAGE if self.is_garbled(request) else tokens
+        tokens = os.environ["LAB_ANSWER"].split(",") if "LAB_ANSWER" in os.environ else tokens
+        usage = {"prompt_tokens": words_in(request), "completion_tokens": len(tokens)}
+        if not request.get("stream"):
+            message = {"role": "assistant", "content": "".join(tokens)}
+            return _document({"choices": [{"index": 0, "message": message, "finish_reason": "stop"}], "usage": usage})
+        wants_usage = (request.get("stream_options") or {}).get("include_usage")
+        return 200, "text/event-stream", self._stream(tokens, usage if wants_usage else None)
+
+    def _stream(self, tokens: list[str], usage: dict[str, int] | None) -> Iterator[bytes]:
+        def event(**fields: object) -> bytes:
+            return f"data: {json.dumps({'id': 'lab', 'model': self.model, **fields})}\n\n".encode()
+
+        for token in tokens:
+            time.sleep(float(os.environ.get("LAB_TOKEN_SECONDS", 0.002)))
+            yield event(choices=[{"index": 0, "delta": {"content": token}, "finish_reason": None}])
+        yield event(choices=[{"index": 0, "delta": {}, "finish_reason": "stop"}])
+        if usage:
+            yield event(choices=[], usage=usage)
+        yield b"data: [DONE]\n\n"
+
+
+def _document(document: object, status: int = 200) -> Response:
+    return status, "application/json", iter([json.dumps(document).encode()])
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -76,58 +163,11 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        with suppress(ConnectionError):
-            try:
-                self.route(body)
-            except Refusal as refusal:
-                self.reply({"error": {"code": refusal.args[0], "message": refusal.args[1]}}, refusal.args[0])
-
-    def route(self, body: bytes) -> None:
-        server = self.behaviour
         key = self.headers.get("Authorization", "").encode("latin-1").decode().removeprefix("Bearer ")
-        if time.monotonic() < server.ready_at:
-            raise Refusal(503, "Loading model")
-        if self.path == "/health":
-            return self.reply({"status": "ok"})
-        if server.keys and self.path.startswith("/v1") and key not in server.keys:
-            raise Refusal(401, "Invalid API Key")
-        if self.path == "/v1/models":
-            return self.reply({"object": "list", "data": [{"id": server.model, "object": "model"}]})
-        if self.path not in server.chat_routes or self.command != "POST":
-            raise Refusal(404, "Not Found")
-        request = json.loads(body)
-        if not isinstance(request.get("messages"), list):
-            raise Refusal(400, "'messages' is required")
-        server.accept(request)
-        return self.complete(request)
-
-    def complete(self, request: dict[str, Any]) -> None:
-        asked = json.dumps(request["messages"])
-        tokens = ANSWER if "capital of France" in asked else [f" w{n}" for n in range(request.get("max_tokens") or 16)]
-        tokens = os.environ["LAB_ANSWER"].split(",") if "LAB_ANSWER" in os.environ else tokens
-        usage = {"prompt_tokens": len(asked.split()), "completion_tokens": len(tokens)}
-        if not request.get("stream"):
-            message = {"role": "assistant", "content": "".join(tokens)}
-            return self.reply({"choices": [{"index": 0, "message": message, "finish_reason": "stop"}], "usage": usage})
-        self.begin(200, "text/event-stream")
-        for event in self.events(tokens, usage if (request.get("stream_options") or {}).get("include_usage") else None):
-            self.wfile.write(f"data: {json.dumps({'id': 'lab', 'model': self.behaviour.model, **event})}\n\n".encode())
-        self.wfile.write(b"data: [DONE]\n\n")
-        return None
-
-    def events(self, tokens: list[str], usage: dict[str, int] | None) -> Iterator[dict[str, Any]]:
-        for token in tokens:
-            time.sleep(float(os.environ.get("LAB_TOKEN_SECONDS", 0.002)))
-            yield {"choices": [{"index": 0, "delta": {"content": token}, "finish_reason": None}]}
-        yield {"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]}
-        if usage:
-            yield {"choices": [], "usage": usage}
-
-    def begin(self, status: int, content_type: str) -> None:
-        self.send_response(status)
-        self.send_header("Content-Type", content_type)
-        self.end_headers()
-
-    def reply(self, document: object, status: int = 200) -> None:
-        self.begin(status, "application/json")
-        self.wfile.write(json.dumps(document).encode())
+        status, content_type, pieces = self.behaviour.respond(self.command, self.path, key, body)
+        with suppress(ConnectionError):
+            self.send_response(status)
+            self.send_header("Content-Type", content_type)
+            self.end_headers()
+            for piece in pieces:
+                self.wfile.write(piece)

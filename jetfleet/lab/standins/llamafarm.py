@@ -4,14 +4,15 @@ import ctypes
 import importlib
 import os
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import lab_chat
-from lab_chat import Refusal, log
+from lab_chat import Refusal, Request, log
 
-LOAD_OPTIONS = ("model", "n_ctx", "n_gpu_layers", "cache_type_k", "cache_type_v")
-loaded: set[tuple[object, ...]] = set()
+LOAD_OPTIONS = "n_ctx n_batch n_gpu_layers n_threads flash_attn use_mmap use_mlock cache_type_k cache_type_v"
+TRAINING_CONTEXT = 40960
+loaded: list[str] = []
 
 
 def library_arch() -> str:
@@ -27,15 +28,17 @@ def library_arch() -> str:
     return str(library.lab_cuda_arch().decode())
 
 
-def load(request: dict[str, Any]) -> None:
-    if "model" not in request:
-        raise Refusal(422, "Field required: model")
-    if (key := tuple(map(request.get, LOAD_OPTIONS))) in loaded:
+def repository(model: str, variable: str = "HF_HUB_CACHE") -> Path:
+    hub = os.environ.get(variable) or os.environ.get("HF_HUB_CACHE") or Path.home() / ".cache/huggingface/hub"
+    return Path(hub, f"models--{model.partition(':')[0].replace('/', '--')}")
+
+
+def load(request: Request) -> None:
+    """A request that differs in one option loads another copy."""
+    key = ":".join(["language", request["model"], *(f"{name}{request.get(name)}" for name in LOAD_OPTIONS.split())])
+    if key in loaded:
         return
-    if not request.get("n_ctx"):
-        raise Refusal(500, "Failed to create llama context")  # the model's whole context does not fit
-    hub = Path(os.environ.get("HF_HUB_CACHE") or Path.home() / ".cache/huggingface/hub")
-    files = sorted(hub.glob(f"models--{request['model'].partition(':')[0].replace('/', '--')}/snapshots/*/*.gguf"))
+    files = sorted(repository(request["model"]).glob("snapshots/*/*.gguf"))
     if not files:
         raise Refusal(500, "Cannot reach the hub: offline mode is enabled")
     try:
@@ -45,15 +48,44 @@ def load(request: dict[str, Any]) -> None:
     lab_chat.load_gguf(str(files[0]))
     time.sleep(lab_chat.LOAD_SECONDS)
     on_gpu = arch == lab_chat.gpu() and not os.environ.get("LLAMAFARM_GGUF_FORCE_CPU")
-    log(f"Using context size: {request['n_ctx']}\nload_tensors: offloaded {29 * on_gpu}/29 layers to GPU")
+    log(f"Using context size: {request.get('n_ctx') or TRAINING_CONTEXT}, n_batch: {request.get('n_batch') or 2048}")
+    log(f"load_tensors: offloaded {29 * on_gpu}/29 layers to GPU")
     log(f"load_tensors: {'CUDA0' if on_gpu else 'CPU'} model buffer size = 1050.43 MiB")
-    loaded.add(key)
+    loaded.append(key)
 
+
+def accept(request: Request) -> None:
+    if "model" not in request:
+        raise Refusal(422, "Field required: model")
+    load(request)
+    context = request.get("n_ctx") or TRAINING_CONTEXT
+    if lab_chat.words_in(request) > (longest := context - 512 - context // 20):
+        if request.get("auto_truncate") is False:
+            raise Refusal(500, "context_length_exceeded")
+        request["messages"] = [{"role": "user", "content": " ".join(str(request["messages"]).split()[: longest // 2])}]
+
+
+def encode(request: Request, field: str) -> list[str]:
+    """transformers finds a model by its branch, and reads an image's TRANSFORMERS_CACHE first."""
+    folder = repository(request["model"], "TRANSFORMERS_CACHE")
+    branch = folder / "refs/main"
+    if not branch.exists() or not (folder / "snapshots" / branch.read_text() / "config.json").exists():
+        raise Refusal(500, "An error occurred while generating embeddings")
+    return [request[field]] if isinstance(request[field], str) else list(request[field])
+
+
+ROUTES: dict[str, Callable[[Request], object]] = {
+    "/v1/models": lambda request: {"object": "list", "data": [{"id": key, "object": "model"} for key in loaded]},
+    "/v1/embeddings": lambda request: {"data": [{"embedding": [0.6, 0.8]} for _ in encode(request, "input")]},
+    "/v1/classify": lambda request: {"data": [{"label": "POSITIVE", "score": 0.9} for _ in encode(request, "texts")]},
+}
 
 if __name__ == "__main__":
-    for module in ("torch", "transformers", "llamafarm_common"):
+    for module in ("torch", "transformers", "llamafarm_common", "beside_server"):
         importlib.import_module(module)
     (Path.home() / ".llamafarm/pids").mkdir(parents=True, exist_ok=True)
     host = os.environ.get("LF_RUNTIME_HOST", os.environ.get("HOST", "127.0.0.1"))
     port = int(os.environ.get("LF_RUNTIME_PORT", os.environ.get("PORT", "11540")))
-    lab_chat.Server("", load).listen(host, port).serve_forever()
+    log(f"Device: {'cuda' if lab_chat.gpu() and not os.environ.get('TRANSFORMERS_FORCE_CPU') else 'cpu'}")
+    app = lab_chat.Server("", accept, other_routes=ROUTES)
+    importlib.import_module("uvicorn").run(app, host=host, port=port, log_config=None, access_log=False)

@@ -24,6 +24,8 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--enable-prefix-caching", action=argparse.BooleanOptionalAction)
     parser.add_argument("--enable-auto-tool-choice", action="store_true")
     parser.add_argument("--allowed-origins", type=json.loads)
+    parser.add_argument("--speculative-config", "-sc", type=json.loads, default={})
+    parser.add_argument("--trust-remote-code", action="store_true")
     parser.add_argument("--kv-cache-dtype", choices=["auto", "bfloat16", "fp8", "fp8_e4m3", "fp8_e5m2"])
     parser.add_argument("--reasoning-parser", choices=["qwen3", "deepseek_r1"])
     parser.add_argument("--tool-call-parser", choices=["qwen3_coder", "qwen3_xml", "hermes"])
@@ -38,8 +40,13 @@ def parse() -> argparse.Namespace:
 def start(options: argparse.Namespace) -> None:
     if options.enable_auto_tool_choice and not options.tool_call_parser:
         die("TypeError: Error: --enable-auto-tool-choice requires --tool-call-parser")
-    if not Path(options.model, "config.json").exists():
-        die(f"OSError: {options.model} is not a local folder, and offline mode is enabled")
+    for model in filter(None, (options.model, options.speculative_config.get("model"))):
+        if not Path(model, "config.json").exists():
+            die(f"OSError: {model} is not a local folder, and offline mode is enabled")
+    if options.load_format == "instanttensor":
+        importlib.import_module("instanttensor")
+    if options.trust_remote_code:
+        Path(os.environ.get("HF_HOME") or Path.home() / ".cache/huggingface", "modules").mkdir(0o700, True, True)
     if not lab_chat.gpu():
         die("RuntimeError: Failed to infer device type")
     if lab_chat.gpu() == "110" and not os.environ.get("TRITON_PTXAS_PATH"):
@@ -55,11 +62,13 @@ if __name__ == "__main__":
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     options = parse()
     start(options)
-    name = options.served_model_name or options.model
+    name, files = options.served_model_name or options.model, set(os.listdir(options.model))
 
     def accept(request: dict[str, Any]) -> None:
         if request.get("model") not in (None, name):
             raise Refusal(404, f"The model `{request['model']}` does not exist.")
+        if "chat_template_kwargs" in request and {"consolidated.safetensors", "tekken.json"} <= files:
+            raise Refusal(400, "chat_template is not supported for Mistral tokenizers.")
 
     keys = [key for key in [os.environ.get("VLLM_API_KEY")] if key]
     server = lab_chat.Server(name, accept, keys, chat_routes=("/v1/chat/completions", "/invocations"))

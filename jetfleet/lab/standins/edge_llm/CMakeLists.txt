@@ -1,6 +1,6 @@
 # Stands in for Edge-LLM's build: the same demands, and outputs in the same places.
 cmake_minimum_required(VERSION 3.20)
-project(edge_llm_standin NONE)
+project(edge_llm_standin C)
 
 if(NOT EXISTS ${CMAKE_SOURCE_DIR}/3rdParty/nlohmannJson/json.hpp)
     message(FATAL_ERROR "nlohmann/json.hpp: No such file or directory")
@@ -19,6 +19,25 @@ elseif(EMBEDDED_TARGET STREQUAL "jetson-orin")
     set(arch 87)
 else()
     message(FATAL_ERROR "Unknown EMBEDDED_TARGET")
+endif()
+execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --version OUTPUT_VARIABLE said)
+if(NOT said MATCHES "release ${CUDA_CTK_VERSION},")
+    message(FATAL_ERROR "${CMAKE_CUDA_COMPILER} is not the compiler of CUDA ${CUDA_CTK_VERSION}")
+endif()
+if(NOT EXISTS ${CUDA_DIR}/lib/libcudadevrt.a)
+    message(FATAL_ERROR "ld: cannot find -lcudadevrt")
+endif()
+
+# Before CUDA 12.8 the kernels need a shim and a linker option, which the static core does not pass on to its users.
+file(WRITE ${CMAKE_BINARY_DIR}/core.c "int cudaLibraryLoadData(); int run() { return cudaLibraryLoadData(); }")
+file(WRITE ${CMAKE_BINARY_DIR}/shim.c "int __real__cudaLaunchKernelEx(); int _cudaLaunchKernelEx() { return 0; }
+    int cudaLibraryLoadData() { return __real__cudaLaunchKernelEx(); }")
+file(WRITE ${CMAKE_BINARY_DIR}/example.c "int run(); int main() { return run(); }")
+add_library(edgellmCore STATIC ${CMAKE_BINARY_DIR}/core.c)
+if(CUDA_CTK_VERSION VERSION_LESS 12.8)
+    add_library(trt_edgellm_cutedsl_cudart_shim STATIC ${CMAKE_BINARY_DIR}/shim.c)
+    add_executable(llm_inference ${CMAKE_BINARY_DIR}/example.c)
+    target_link_libraries(llm_inference PRIVATE edgellmCore)
 endif()
 
 file(WRITE ${CMAKE_BINARY_DIR}/plugin ${arch})

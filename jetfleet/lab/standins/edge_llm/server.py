@@ -57,14 +57,27 @@ def build_engine(options: argparse.Namespace, is_new: bool) -> None:
         die(f"Cannot download {options.model}: offline mode is enabled")
     cache = Path(options.cache_dir, "engines") if is_new else Path.home() / ".cache/edgellm"
     engine = cache / f"{Path(options.model).name}-i{options.max_input_len}-b{options.max_batch_size}"
-    if engine.exists():
+    if (engine / "config.json").exists():
         log(f"Using cached engine bundle: {engine}")
         return
-    if not is_new:
+    if not is_new and (engine / "model.onnx").exists():  # it trusts an export that was cut short
+        die(f"FileNotFoundError: {engine}/config.json")
+    files = os.listdir(options.model)
+    if not is_new or "model.safetensors" not in files:
         importlib.import_module("torch")
+    if "vocab.json" in files and "tokenizer.json" not in files:
+        importlib.import_module("transformers")
+    engine.mkdir(parents=True, exist_ok=True)
+    (engine / "model.onnx").touch()
     log("Building the TensorRT engine")
     time.sleep(lab_chat.LOAD_SECONDS)
-    engine.mkdir(parents=True)
+    (engine / "config.json").touch()
+
+
+def fuses_wrongly(version: str, options: argparse.Namespace) -> bool:
+    """TensorRT 10.13, which is that of CUDA 13.0, has a faulty fusion that these releases leave on."""
+    is_affected = version in ("0.8.0", "0.9.0", "0.9.1") and Path("/etc/lab/cuda").read_text() == "13.0"
+    return is_affected and options.max_batch_size == 1 and "fc_h_fusion=off" not in os.environ.get("__LUNOWUD", "")
 
 
 def accept(name: str, request: dict[str, Any]) -> None:
@@ -75,10 +88,12 @@ def accept(name: str, request: dict[str, Any]) -> None:
 
 
 if __name__ == "__main__":
-    is_new = importlib.import_module("tensorrt_edgellm").__version__ in ("0.10.1", "0.11.0")
+    version = importlib.import_module("tensorrt_edgellm").__version__
+    is_new = version in ("0.10.1", "0.11.0")
     options = parse(is_new)
     load_native()
     build_engine(options, is_new)
     name = (options.served_model_name or Path(options.model).name) if is_new else options.model
     server = lab_chat.Server(name, partial(accept, name)) if is_new else lab_chat.Server(name)
-    server.listen(options.host, options.port).serve_forever()
+    server.is_garbled = lambda request: fuses_wrongly(version, options)
+    importlib.import_module("uvicorn").run(server, host=options.host, port=options.port, access_log=False)

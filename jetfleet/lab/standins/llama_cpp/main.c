@@ -11,7 +11,7 @@ char *lab_cuda_arch(void);
 int main(int argc, char **argv) {
     static char script[PATH_MAX];
     snprintf(script, sizeof script, "%s/server.py", dirname(realpath("/proc/self/exe", NULL)));
-    char *first[] = {"/usr/bin/python3.11", "-IB", script, lab_cuda_arch()};
+    char *first[] = {"/usr/bin/lab-python", "-IB", script, lab_cuda_arch()};
     char **all = calloc(argc + 4, sizeof(char *));
     memcpy(all, first, sizeof first);
     memcpy(all + 4, argv + 1, (argc - 1) * sizeof(char *));

@@ -7,10 +7,12 @@ import os
 import re
 import sys
 import time
+from pathlib import Path
 
 import lab_chat
 from lab_chat import die, log
 
+NVCC, _, CUDA_FLAGS = Path(__file__).with_name("compiler").read_text().partition(" ")
 CACHE_TYPES = "f32|f16|bf16|f8_e4m3|q8_0|q4_0|q4_1|iq4_nl|q5_0|q5_1"
 # Variable: (flags, pattern of a valid value or None for a switch, default)
 OPTIONS: dict[str, tuple[str, str | None, str]] = {
@@ -50,10 +52,11 @@ def read_options(arguments: list[str]) -> dict[str, str]:
 
 
 def offload(options: dict[str, str], arch: str) -> None:
-    usable = bool(arch and lab_chat.gpu())
+    is_too_new = NVCC[:2] > Path("/etc/lab/cuda").read_text()[:2]
+    usable = bool(arch and lab_chat.gpu() and not is_too_new)
     if arch and not usable:
-        log("NvRmMemInitNvmap failed with Permission denied")
-        log("ggml_cuda_init: failed to initialize CUDA: no CUDA-capable device is detected")
+        cause = "CUDA driver version is insufficient" if is_too_new else "no CUDA-capable device is detected"
+        log(f"ggml_cuda_init: failed to initialize CUDA: {cause}")
     device, asked = options["LLAMA_ARG_DEVICE"], options["LLAMA_ARG_N_GPU_LAYERS"]
     if device not in ("", "none") and not (usable and device == "CUDA0"):
         die(f'error while handling environment variable "LLAMA_ARG_DEVICE": invalid device: {device}')
@@ -71,8 +74,13 @@ def offload(options: dict[str, str], arch: str) -> None:
 if __name__ == "__main__":
     options = read_options(sys.argv[2:])
     keys = [key for key in options["LLAMA_API_KEY"].split(",") if key]
+    is_miscompiled = NVCC in ("13.2.51", "13.2.78") and "-Xcicc -O1" not in CUDA_FLAGS
+    is_affected = is_miscompiled and "IQ" in options["LLAMA_ARG_MODEL"]
     behaviour = lab_chat.Server(
-        options["LLAMA_ARG_ALIAS"], keys=keys, ready_at=time.monotonic() + lab_chat.LOAD_SECONDS
+        options["LLAMA_ARG_ALIAS"],
+        keys=keys,
+        is_garbled=lambda request: is_affected and lab_chat.words_in(request) > 100,
+        ready_at=time.monotonic() + lab_chat.LOAD_SECONDS,
     )
     server = behaviour.listen(options["LLAMA_ARG_HOST"], int(options["LLAMA_ARG_PORT"]))
     offload(options, sys.argv[1])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import importlib
 import os
 from pathlib import Path
@@ -12,6 +13,8 @@ __version__ = version.__version__
 for library in version.libraries:
     if not (Path(__file__).parent / "lib" / library).exists() and not Path("/usr/lib", library).exists():
         raise ImportError(f"{library}: cannot open shared object file: No such file or directory")
+if version.needs_preload and "libgomp" not in os.environ.get("LD_PRELOAD", ""):
+    raise ImportError("libgomp.so.1: cannot allocate memory in static TLS block")
 
 
 def _numpy() -> Any:
@@ -29,8 +32,8 @@ class Tensor:
     def to(self, device: str) -> Tensor:
         if device == "cuda" and not version.cuda:
             raise AssertionError("Torch not compiled with CUDA enabled")
-        if device == "cuda" and not os.access("/dev/nvmap", os.R_OK | os.W_OK):
-            raise RuntimeError("NvRmMemInitNvmap failed with Permission denied")
+        if device == "cuda" and ctypes.CDLL("libcuda.so.1").cuInit(0):
+            raise RuntimeError("No CUDA GPUs are available")
         if device == "cuda" and version.cuda[:2] != Path("/etc/lab/cuda").read_text()[:2]:
             raise RuntimeError("The NVIDIA driver on your system does not suit this build")
         return Tensor(self.rows, device)
