@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from functools import partial
 from pathlib import Path
@@ -33,6 +33,8 @@ class Device:
     host: Host
     run: "Run"
     session: Session
+    joinable: set[str] = field(default_factory=set)
+    """Earlier runs' jobs that were under way when the lock was taken. They may have ended since the device was read."""
 
     @property
     def name(self) -> str:
@@ -99,8 +101,11 @@ class Device:
                 )
             self.report("lock", held)
             time.sleep(0.5)
+        self.joinable.clear()
         for job in self.session.call("jobs.running"):
-            if not job.startswith(JOINABLE_JOBS):
+            if job.startswith(JOINABLE_JOBS):
+                self.joinable.add(job)
+            else:
                 self._let_finish(job)
 
     def job(
@@ -108,13 +113,18 @@ class Device:
     ) -> Any:
         """Call a helper function detached from SSH, or join the job of that name, and wait for its result."""
         self.run.detached[self.name] = subject
-        self.session.call("jobs.start", name=name, call=call, arguments=arguments, yielding=yielding, cleanup=cleanup)
+        if name not in self.joinable:
+            self.session.call(
+                "jobs.start", name=name, call=call, arguments=arguments, yielding=yielding, cleanup=cleanup
+            )
+        self.joinable.discard(name)
         return self._follow(name, subject)
 
     def stop_jobs(self, prefix: str, but: str) -> None:
         for name in self.session.call("jobs.running"):
             if name.startswith(prefix) and name != but:
                 self.session.call("jobs.discard", name=name)
+                self.joinable.discard(name)
 
     def fetch(self, subject: str, *blobs: Blob) -> None:
         """Get the files into the device's downloads, verified."""

@@ -15,14 +15,15 @@ from jetfleet.operations.checks import preflight
 from jetfleet.operations.checks.fleet import same_board
 from jetfleet.operations.device import Device
 from jetfleet.operations.report import Outcome
-from jetfleet.operations.resources.base import Finding
-from jetfleet.operations.resources.services import PlanAgain, RolledBack
+from jetfleet.operations.resources.base import Finding, PlanAgain
+from jetfleet.operations.resources.services import RolledBack
 from jetfleet.operations.run import Run
 from jetfleet.operations.survey import Intent
 from jetfleet.text import printable
 
-# Docker has to run before an image on the board can be found, and the image be there before it can be looked into.
-MOST_ROUNDS = 3
+# A toolkit's exact version is known once it is installed. Docker has to run before an image on the board can be found,
+# and the image be there before it can be looked into.
+MOST_ROUNDS = 4
 
 
 def plan(host: Host, run: Run, intent: Intent) -> Outcome:
@@ -68,7 +69,7 @@ def _apply(state: State, host: Host, run: Run, intent: Intent) -> bool:
 
 
 def _survey(device: Device, intent: Intent, outcome: Outcome) -> list[Finding]:
-    facts = device.session.call("board.observe")
+    facts = survey.board_facts(device)
     board = survey.identify(facts)
     outcome.board, outcome.warnings = str(board), list(board.warnings)
     outcome.kind = (board.module, f"{board.ram / 2**30:.0f}", board.l4t, board.toolkit.version)
@@ -78,7 +79,7 @@ def _survey(device: Device, intent: Intent, outcome: Outcome) -> list[Finding]:
         raise HostError(str(same_board(others)))
     findings = survey.differences(device, intent, board, facts)
     outcome.status = "drifted" if outcome.changes else "converged"
-    if outcome.changes and (traps := [v for v in preflight.before(device, findings) if v.level == "fail"]):
+    if outcome.changes and (traps := [v for v in preflight.before(device, board, findings) if v.level == "fail"]):
         raise HostError("\n".join(map(str, traps)))
     return findings
 

@@ -34,6 +34,8 @@ class Run:
     push_slots: Semaphore = field(default_factory=lambda: Semaphore(PUSHES_AT_ONCE))
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     names_by_boot: dict[str, set[str]] = field(default_factory=dict)
+    installs: dict[tuple[str, ...], int] = field(default_factory=dict)
+    """The bytes of each apt install that was rehearsed, by host and packages."""
     detached: dict[str, str] = field(default_factory=dict)
     """For each host, the work that would go on there if this run ended now."""
 

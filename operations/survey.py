@@ -8,7 +8,7 @@ from typing import Any, cast
 from jetfleet.errors import HostError
 from jetfleet.files.helper import layout
 from jetfleet.files.helper.fs import human_size
-from jetfleet.jetson.platform import NotSupported, Platform, detect
+from jetfleet.jetson.platform import NotSupported, Platform, detect, has_other_toolkit
 from jetfleet.operations.budget import Budget
 from jetfleet.operations.device import Device
 from jetfleet.operations.opencode_config import own_keys
@@ -34,6 +34,7 @@ def deployment(device: Device, board: Platform) -> list[Resource]:
     context = partial(Context, board=board, settings=settings, pins=device.run.pins, look=device.session.call)
     if refusals := [refusal for name, service in services.items() if (refusal := service.refusal(context(name)))]:
         raise HostError("\n".join(refusals))
+    device.outcome.warnings += [said for name, service in services.items() for said in service.warnings(context(name))]
     if services:
         demands = {name: service.demand(context(name)) for name, service in services.items()}
         budget = device.outcome.budget = Budget(board.ram, board.has_desktop and not settings.system.headless, demands)
@@ -67,7 +68,7 @@ def _opencode(settings: Settings, board: Platform) -> OpenCode:
     if not (wanted := settings.opencode):
         return OpenCode()
     service = runtimes_of(settings)[wanted.service]
-    keys = own_keys(wanted.service, service, f"http://127.0.0.1:{service.port}", service.key() or "none", wanted.ask)
+    keys = own_keys(wanted.service, service, f"http://127.0.0.1:{service.port}", service.key() or "none", wanted)
     return OpenCode(wanted.user, OpenCodeProgram(board.machine), keys)
 
 
@@ -78,6 +79,11 @@ def _gateway(services: dict[str, Runtime]) -> Gateway:
             api = service.api()
             doors.append(Door(name, service.expose, service.expose.routes or (api.routes if api else ())))
     return Gateway(tuple(doors), tuple(services))
+
+
+def board_facts(device: Device) -> dict[str, Any]:
+    facts: dict[str, Any] = device.session.call("board.observe")
+    return facts | {"driver": device.session.call("gpu.driver_version") if has_other_toolkit(facts) else None}
 
 
 def identify(facts: dict[str, Any]) -> Platform:

@@ -46,6 +46,7 @@ def toolkits() -> List[Json]:
             "nvcc": process.attempt([home + "/bin/nvcc", "--version"])[1],
             # CUDA 10 keeps cuBLAS with the system's headers.
             "cublas": any(os.path.exists(folder + "/include/cublas_v2.h") for folder in (home, "/usr")),
+            "nvml": any(os.path.exists(folder + "/include/nvml.h") for folder in (home, "/usr")),
         }
         for home in homes
         if os.path.exists(home + "/bin/nvcc")

@@ -22,6 +22,7 @@ def make(
     user: str,
     origin: Json,
     cmake: str,
+    edits: List[List[str]],
     flags: List[str],
     target: str,
     outputs: List[str],
@@ -30,7 +31,10 @@ def make(
 ) -> None:
     """`outputs` are patterns in the build folder. Each has to match."""
     shop = Workshop(path, user, progress)
-    _configure(shop, cmake, os.path.join(shop.get_source(origin), origin["subdir"]), flags)
+    project = os.path.join(shop.get_source(origin), origin["subdir"])
+    for name, old, new in edits:
+        _edit(os.path.realpath(os.path.join(project, name)), old, new, inside=shop.folder)
+    _configure(shop, cmake, project, flags)
     _compile(shop, cmake, target, job_count(memory_per_job))
     found = {}
     for pattern in outputs:
@@ -43,6 +47,13 @@ def make(
         shutil.copy(file, folder, follow_symlinks=False)
     store.publish(path)
     shop.close(origin)
+
+
+def _edit(path: str, old: str, new: str, inside: str) -> None:
+    """A file that needs no edit keeps its date, so that a build that resumes compiles nothing twice."""
+    text = fs.read_text(path) if path.startswith(os.path.realpath(inside) + "/") else None
+    if text is not None and old != new and (old in text if old else new not in text):
+        fs.write_text(path, text.replace(old, new) if old else text + new)
 
 
 def _configure(shop: Workshop, cmake: str, project: str, flags: List[str]) -> None:

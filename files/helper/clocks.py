@@ -6,12 +6,12 @@ from . import process, system
 from .fs import Json
 
 UNIT = "jetfleet.clocks.service"
+# jetson_clocks leaves alone the cores that the power mode has taken offline.
+RANGE = re.compile(r"^(?:cpu|gpu)(?!.*Online=0).*MinFreq=(\d+) MaxFreq=(\d+)", re.MULTILINE | re.IGNORECASE)
 
 
 def observe() -> Json:
-    ranges = re.findall(
-        r"^(?:cpu|GPU).*MinFreq=(\d+) MaxFreq=(\d+)", process.attempt(["jetson_clocks", "--show"])[1], re.M
-    )
+    ranges = RANGE.findall(process.attempt(["jetson_clocks", "--show"])[1])
     return {"unit": system.unit_state(UNIT), "known": bool(ranges), "locked": all(low == high for low, high in ranges)}
 
 

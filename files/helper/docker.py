@@ -3,21 +3,23 @@
 import json
 import os
 import pwd
+import re
 import time
-from contextlib import suppress
-from typing import List, Optional
+from typing import Iterable, List, Optional
 
-from . import fs, layout, process, systemd
+from . import fs, layout, packages, process, server, systemd
 from .errors import Failure
 from .fs import Json, Progress
 
 DOCKER = "/usr/bin/docker"
 CONFIG = "/etc/docker/daemon.json"
-DATA_ROOT = "/var/lib/docker"
 RUNTIME = {"path": "nvidia-container-runtime", "runtimeArgs": []}
 # Neither needs the iptables modules that Jetson kernels lack.
 WITH_GPU = ["--runtime=nvidia", "--network=host", "--env=NVIDIA_VISIBLE_DEVICES=all"]
 EMPTY_IMAGE = "jetfleet.invalid/empty"
+# It opens the GPU at boot, after which nvpmodel cannot set the GPU's mask.
+CDI_REFRESH = "nvidia-cdi-refresh.service"
+AFTER_POWER_MODE = "# Written by jetfleet.\n[Unit]\nAfter=nvpmodel.service\n"
 
 
 def is_running() -> bool:
@@ -27,56 +29,75 @@ def is_running() -> bool:
 
 def observe() -> Json:
     try:
-        configured, unreadable = "nvidia" in _config().get("runtimes", {}), None
+        configured, unreadable = _is_configured(_config()), None
     except Failure as failure:
         configured, unreadable = False, str(failure)
-    info = _info() if is_running() else {}
+    info = _running_info()
     return {
         "installed": os.path.exists(DOCKER),
         "unreadable": unreadable,
         "configured": configured,
         "running": bool(info),
         "knows_runtime": "nvidia" in (info.get("Runtimes") or {}),
+        "driver": info.get("Driver"),
+        "opens_gpu_early": _opens_gpu_early(),
     }
 
 
-def data_root() -> str:
-    with suppress(Failure):
-        return str(_config().get("data-root") or DATA_ROOT)
-    return DATA_ROOT
+def folders() -> List[str]:
+    """Where it keeps images, and then its other data. Only a daemon that runs can say."""
+    info = _running_info()
+    if not info:
+        return []
+    root = info["DockerRootDir"]
+    has_own_containerd = "/docker/" in (info.get("Containerd") or {}).get("Address", "")
+    if "io.containerd.snapshotter" not in str(info.get("DriverStatus")) or has_own_containerd:
+        return [root]
+    found = re.search(r"^root = ['\"](.*)['\"]", process.attempt(["containerd", "config", "dump"])[1], re.MULTILINE)
+    return [found.group(1) if found else "/var/lib/containerd", root]
 
 
-def free_disk() -> int:
-    return fs.free_bytes(data_root())
+def image_disk() -> Optional[Json]:
+    found = folders()
+    if not found:
+        return None
+    driver = "containerd" if len(found) > 1 else _running_info().get("Driver")
+    return {"folder": found[0], "free": fs.free_bytes(found[0]), "driver": driver}
 
 
 def ensure(progress: Progress) -> None:
     config = _config()
-    if "nvidia" not in config.setdefault("runtimes", {}):
-        config["runtimes"]["nvidia"] = RUNTIME
-        path = os.path.realpath(CONFIG)
-        fs.write_text(path, json.dumps(config, indent=4) + "\n", (fs.describe(path) or {}).get("mode", 0o644))
+    if not _is_configured(config):
+        _write_config(dict(config, runtimes=dict(config.get("runtimes", {}), nvidia=RUNTIME)))
+    if _opens_gpu_early():
+        fs.write_text(f"/etc/systemd/system/{CDI_REFRESH}.d/jetfleet.conf", AFTER_POWER_MODE)
+        systemd.reload()
     # A reload takes up new runtimes and leaves every container running.
     if is_running() and not _knows_runtime():
         process.attempt(["systemctl", "reload", "docker.service"])
     if not (is_running() and _knows_runtime(patience=5)):
         progress("starting", 0, 0)
-        process.attempt(["systemctl", "reset-failed", "docker.service"])
-        if process.attempt(["systemctl", "restart", "docker.service"])[0]:
-            journal = systemd.journal(systemd.show("docker.service")["InvocationID"])
+        journal = _restart()
+        if "iptables" in " ".join(journal[-6:]) and "docker.io" in packages.installed_by_us():
+            _write_config({**_config(), "iptables": False, "bridge": "none"})
+            journal = _restart()
+        if journal:
             raise Failure(f"Docker does not start. Its journal ends:\n{process.tail(journal, 6)}\nRun jetfleet doctor.")
     progress("running a container", 0, 0)
     _prove()
 
 
-def command(image: str, user: str, words: List[str], writable: Optional[str] = None) -> List[str]:
-    """Runs `words` in the image, as a user of the board, with the store in sight."""
+def command(
+    image: str, user: str, words: List[str], writable: Optional[str] = None, env: Iterable[str] = ()
+) -> List[str]:
+    """Runs `words` in the image, as a user of the board, with the store in sight. `env` are passed on by name."""
     account = pwd.getpwnam(user)
     identity = [f"--user={account.pw_uid}:{account.pw_gid}", "--env=USER=" + user, f"--env=HOME={writable or '/tmp'}"]
     identity += [f"--group-add={group}" for group in os.getgrouplist(user, account.pw_gid)]
-    folders = [f"--volume={layout.ROOT}:{layout.ROOT}:ro"]
-    folders += [f"--volume={writable}:{writable}", "--workdir=" + writable] if writable else []
-    return [DOCKER, "run", "--rm", *WITH_GPU, *identity, *folders, "--entrypoint=" + words[0], image, *words[1:]]
+    identity += ["--env=" + name for name in env if name != "HOME"]
+    volumes = [f"--volume={layout.ROOT}:{layout.ROOT}:ro"]
+    volumes += [f"--volume={writable}:{writable}", "--workdir=" + writable] if writable else []
+    return [DOCKER, "run", "--rm", *WITH_GPU, *identity, *volumes, "--entrypoint=" + words[0], image, *words[1:]]
 
 
 def _config() -> Json:
@@ -87,6 +108,35 @@ def _config() -> Json:
     except ValueError as error:
         raise Failure(f"{CONFIG} does not parse ({error}), so it is left alone. Correct it.") from None
     return config
+
+
+def _write_config(config: Json) -> None:
+    path = os.path.realpath(CONFIG)
+    fs.write_text(path, json.dumps(config, indent=4) + "\n", (fs.describe(path) or {}).get("mode", 0o644))
+
+
+def _is_configured(config: Json) -> bool:
+    """dockerd refuses to start with a runtime in both its file and its command line."""
+    if "nvidia" in config.get("runtimes", {}):
+        return True
+    return bool(re.search("--add-runtime[= ]nvidia=", systemd.show("docker.service", "ExecStart").get("ExecStart", "")))
+
+
+def _opens_gpu_early() -> bool:
+    unit = systemd.show(CDI_REFRESH, "LoadState,After")
+    return unit["LoadState"] == "loaded" and "nvpmodel.service" not in unit["After"].split()
+
+
+def _restart() -> List[str]:
+    """If it fails, its journal."""
+    process.attempt(["systemctl", "reset-failed", "docker.service", "docker.socket"])
+    if not process.attempt(["systemctl", "restart", "docker.service"])[0]:
+        return []
+    return systemd.journal(systemd.show("docker.service")["InvocationID"]) or ["(nothing)"]
+
+
+def _running_info() -> Json:
+    return dict(server.once("docker info", lambda: _info() if is_running() else {}))
 
 
 def _info() -> Json:

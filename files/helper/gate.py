@@ -4,7 +4,8 @@ import http.client
 import json
 import re
 import time
-from typing import Iterable, List, Optional
+from contextlib import contextmanager
+from typing import Iterable, Iterator, List, Optional
 
 from . import fs, ports, process, services, systemd
 from .errors import Failure
@@ -74,17 +75,26 @@ def _check_listener(service: Service, port: int, pid: int, loopback: bool) -> No
 
 
 def complete(port: int, gate: Json) -> str:
+    with _asked(port, gate, "/v1/chat/completions", gate["request"], "a chat request") as response:
+        answer = read_stream(response, time.monotonic() + gate["seconds"])
+    for route, request in gate.get("other_requests", {}).items():
+        with _asked(port, gate, route, request, route) as response:
+            json.loads(response.read().decode())
+    return answer
+
+
+@contextmanager
+def _asked(port: int, gate: Json, route: str, request: Json, what: str) -> Iterator[http.client.HTTPResponse]:
     connection = http.client.HTTPConnection("127.0.0.1", port, timeout=gate["seconds"])
     try:
-        headers = {"Content-Type": "application/json", **gate["headers"]}
-        connection.request("POST", "/v1/chat/completions", json.dumps(gate["request"]), headers)
+        connection.request("POST", route, json.dumps(request), {"Content-Type": "application/json", **gate["headers"]})
         response = connection.getresponse()
         if response.status != 200:
             body = response.read(300).decode(errors="replace")
-            raise Failure(f"it answered a chat request with status {response.status}: {body}")
-        return read_stream(response, time.monotonic() + gate["seconds"])
+            raise Failure(f"it answered {what} with status {response.status}: {body}")
+        yield response
     except (OSError, http.client.HTTPException, ValueError) as error:
-        raise Failure(f"it broke off a chat request ({error}).") from None
+        raise Failure(f"it broke off {what} ({error}).") from None
     finally:
         connection.close()
 
@@ -97,9 +107,10 @@ def read_stream(lines: Iterable[bytes], deadline: float) -> str:
             break
         data = line.decode(errors="replace").partition("data:")[2].strip()
         event = json.loads(data) if data.startswith("{") else {}
-        if "error" in event:
+        choices = event.get("choices") or []
+        if "error" in event or any(choice.get("finish_reason") == "error" for choice in choices):
             raise Failure(f"it streamed an error: {data[:300]}")
-        for choice in event.get("choices") or []:
+        for choice in choices:
             delta = choice.get("delta") or {}
             answer += delta.get("content") or delta.get("reasoning_content") or delta.get("reasoning") or ""
             finished = finished or bool(choice.get("finish_reason"))

@@ -1,20 +1,17 @@
 """What is read of a board to find its known traps. Nothing here writes."""
 
 import glob
-import grp
 import hashlib
 import os
 import re
 import socket
-import stat
 import threading
 from typing import Dict, List, Optional
 from urllib.parse import urlsplit
 
-from . import docker, fs, process
+from . import docker, fs, packages, process
 from .fs import Json
 
-GPU_NODES = ("/dev/nvmap", "/dev/nvidia0", "/dev/nvhost-gpu", "/dev/nvgpu/igpu0/ctrl")
 PIP_FILES = ("/etc/pip.conf", "/etc/xdg/pip/pip.conf", "/etc/environment", "/root/.config/pip/pip.conf")
 USERS_PIP_FILES = ("/home/*/.config/pip/pip.conf", "/home/*/.pip/pip.conf")
 PORTS = {"http": 80, "https": 443, "git": 9418, "ssh": 22}
@@ -23,14 +20,13 @@ CONNECT_SECONDS = 5
 
 def basics() -> Json:
     """Quick enough to ask before every change."""
-    return {"time": int(process.run("date", "+%s")), "gpu_nodes": _gpu_nodes(), "unfinished": _unfinished_packages()}
+    return {"time": int(process.run("date", "+%s")), "unfinished": packages.unfinished()}
 
 
 def details() -> Json:
     modules = "".join(
         fs.read_text(f"/lib/modules/{os.uname().release}/modules.{kind}") or "" for kind in ("dep", "builtin")
     )
-    sources = "".join(map(_text, glob.glob("/etc/apt/sources.list") + glob.glob("/etc/apt/sources.list.d/*.list")))
     keys = "".join(map(_text, sorted(glob.glob("/etc/ssh/ssh_host_*_key.pub"))))
     return {
         "hostname": socket.gethostname(),
@@ -38,9 +34,6 @@ def details() -> Json:
         "host_keys": _digest("".join(re.findall(r"^\S+ \S+", keys, re.MULTILINE))),
         "memory": {field: process.memory(field) for field in ("MemFree", "MemAvailable", "SwapTotal")},
         "pip_indexes": _pip_indexes(),
-        "apt_sources": sorted(
-            set(map(_without_login, re.findall(r"^deb .*?(https?://[^/\s]+)", sources, re.MULTILINE)))
-        ),
         "docker": dict(docker.observe(), version=_docker_version()),
         "kernel_modules": [name for name in ("iptable_raw", "ip_set") if f"/{name}.ko" in modules] if modules else None,
     }
@@ -71,38 +64,12 @@ def unreachable(urls: List[str]) -> Dict[str, str]:
     return dict(found)
 
 
-def system_torch(python: str) -> Optional[str]:
-    """What goes wrong when it runs a kernel."""
-    command = [python, "-IBc", process.source_of("torch_proof"), "cuda"]
-    code, output = process.attempt(command, {"CUDA_CACHE_DISABLE": "1"}, folder="/", seconds=300)
-    return process.tail(output.splitlines(), 1).strip() if code else None
-
-
 def _text(path: str) -> str:
     return fs.read_text(path) or ""
 
 
 def _digest(text: str) -> Optional[str]:
     return hashlib.sha256(text.encode()).hexdigest()[:16] if text else None
-
-
-def _without_login(url: str) -> str:
-    return re.sub(r"://[^/]*@", "://", url)
-
-
-def _gpu_nodes() -> List[Json]:
-    groups, nodes = {group.gr_gid: group.gr_name for group in grp.getgrall()}, []
-    for path in filter(os.path.exists, GPU_NODES):
-        status = os.stat(path)
-        nodes.append({"path": path, "group": groups.get(status.st_gid), "mode": stat.S_IMODE(status.st_mode)})
-    return nodes
-
-
-def _unfinished_packages() -> List[str]:
-    if process.attempt(["pgrep", "-x", "dpkg|apt|apt-get"])[0] == 0:
-        return []  # they are being worked on
-    lines = process.attempt(["dpkg-query", "-W", "-f=${Package} ${db:Status-Status}\n"])[1].splitlines()
-    return [line.split()[0] for line in lines if line.endswith(("unpacked", "half-configured", "half-installed"))]
 
 
 def _pip_indexes() -> List[List[str]]:

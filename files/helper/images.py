@@ -5,7 +5,8 @@ import json
 import os
 import subprocess
 import tarfile
-from typing import Dict, List, Optional
+from functools import partial
+from typing import Callable, Dict, List, Optional
 
 from . import blobs, docker, fs, layout, process, store, venvs
 from .docker import DOCKER
@@ -14,6 +15,14 @@ from .fs import Json, Progress
 from .workshop import Workshop, folder_of
 
 BAKING = "jetfleet.baking"
+# Mods name vLLM's files by where they are in the images that mods are written for.
+LINK_USUAL_SITE = """
+import importlib.util, os
+usual, vllm = "/usr/local/lib/python3.12/dist-packages", importlib.util.find_spec("vllm")
+if vllm and not os.path.exists(usual):
+    os.makedirs(os.path.dirname(usual), exist_ok=True)
+    os.symlink(os.path.dirname(vllm.submodule_search_locations[0]), usual)
+"""
 
 
 def tag_of(path: str) -> str:
@@ -81,34 +90,63 @@ def adopt(path: str, name: str, progress: Progress) -> None:
 
 
 def bake(path: str, user: str, base: str, additions: Optional[Json], mods: List[Json], progress: Progress) -> None:
-    """Each step runs as root in a container, and becomes a layer."""
+    """Each step becomes a layer."""
     fs.remove(folder_of(path))
     shop, image = Workshop(path, user, progress), tag_of(base)
-    store_in_sight = f"--volume={layout.ROOT}:{layout.ROOT}:ro"
     steps = []
     if additions:
         install = [additions["uv"], "pip", "install", "--python", additions["python"], "--break-system-packages"]
         install += venvs.installing(venvs.shelve(shop.folder, additions["files"]), additions["packages"])
         steps.append(("adding packages", [*install, "--compile-bytecode", *venvs.UV_OPTIONS]))
+    if mods:
+        steps.append(("preparing for mods", ["python3", "-c", LINK_USUAL_SITE]))
     for mod in mods:
         script = 'export WORKSPACE_DIR="$PWD"; mkdir -p "$2"; cp -a "$1/." "$2"; cd "$2"; chmod +x run.sh; ./run.sh'
         steps.append((f"applying {mod['name']}", ["bash", "-ec", script, "-", mod["folder"], mod["place"]]))
     for step, words in steps:
         progress(step, 0, 0)
-        process.attempt([DOCKER, "rm", "--force", BAKING])
-        start = [DOCKER, "run", "--name", BAKING, "--network=host", "--user=0", store_in_sight]
         try:
-            shop.run([*start, "--entrypoint=" + words[0], image, *words[1:]], as_root=True)
-            image = process.run(DOCKER, "commit", BAKING).split()[-1]
-        finally:
-            process.attempt([DOCKER, "rm", "--force", BAKING])
+            image = _with_layer(image, words, partial(shop.run, as_root=True))
+        except Failure as failure:
+            advice = "\nA mod has no network. Put what it would download in its folder." if mods else ""
+            raise Failure(f"{step}: {failure}{advice}") from None
     fs.remove(shop.folder)
     adopt(path, image, progress)
+
+
+def admit(path: str, user: str, env: Dict[str, str], progress: Progress) -> None:
+    """Has the image's Python start for a service. Many Jetson images keep it under /root, which only root may enter."""
+    tag, interpreter = tag_of(path), (python(path) or {})["path"]
+
+    def trouble(image: str) -> Optional[str]:
+        code, output = process.attempt(docker.command(image, user, [interpreter, "-c", ""], env=env), env, seconds=300)
+        return process.tail(output.splitlines(), 4) or f"  exit code {code}" if code else None
+
+    if not trouble(tag):
+        return
+    progress(f"opening it to {user}", 0, 0)
+    opened = _with_layer(tag, ["chmod", "o+x", "/root"], lambda command: process.run(*command))
+    still = trouble(opened)
+    if still:
+        process.attempt([DOCKER, "rmi", "--no-prune", opened])
+        raise Failure(f"Its Python does not start for {user}, with the service's env:\n{still}\nCheck image and env.")
+    adopt(path, opened, progress)
 
 
 def remove(path: str) -> None:
     if id_of(tag_of(path)):
         process.run(DOCKER, "rmi", tag_of(path))
+
+
+def _with_layer(image: str, words: List[str], run: Callable[[List[str]], object]) -> str:
+    """Runs `words` as root. It has no network, so that the same inputs make the same image."""
+    process.attempt([DOCKER, "rm", "--force", BAKING])
+    start = [DOCKER, "run", "--name", BAKING, "--network=none", "--user=0", f"--volume={layout.ROOT}:{layout.ROOT}:ro"]
+    try:
+        run([*start, "--entrypoint=" + words[0], image, *words[1:]])
+        return process.run(DOCKER, "commit", BAKING).split()[-1]
+    finally:
+        process.attempt([DOCKER, "rm", "--force", BAKING])
 
 
 def _fill(archive: tarfile.TarFile, hashes: List[str]) -> None:

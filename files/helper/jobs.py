@@ -50,7 +50,10 @@ def start(name: str, call: str, arguments: Json, yielding: bool = False, cleanup
     fs.write_json(os.path.join(folder, "job.json"), {"call": call, "arguments": arguments, "cleanup": cleanup}, 0o600)
     unit = UNIT.format(name=name, folder=folder, python=sys.executable) + (YIELDING if yielding else "")
     fs.write_text(os.path.join(UNITS, unit_of(name)), unit)
-    process.run("systemctl", "start", unit_of(name))
+    # systemd 245 looks for new units only in a folder that is dated later than all others, and clocks fall behind.
+    if process.attempt(["systemctl", "start", unit_of(name)])[0]:
+        systemd.reload()
+        process.run("systemctl", "start", unit_of(name))
 
 
 def wait(name: str, seconds: float) -> Json:

@@ -10,24 +10,37 @@ from . import fs, layout, process
 from .fs import Json
 
 MOST_LINES = 100000
-FIELDS = "MESSAGE,UNIT,_SYSTEMD_UNIT"
+JOURNAL = [
+    "journalctl",
+    "--quiet",
+    "--no-pager",
+    "--all",
+    "--output=json",
+    "--output-fields=MESSAGE,UNIT,_SYSTEMD_UNIT",
+]
 
 
 def service(names: List[str], seconds: Optional[int], lines: int, position: Optional[str]) -> Json:
-    command = ["journalctl", "--quiet", "--no-pager", "--all", "--output=json", "--output-fields=" + FIELDS]
-    command += [f"--unit=jetfleet-{name}.service" for name in names] or ["--unit=jetfleet-*", "--unit=jetfleet.gateway"]
+    units = [f"--unit=jetfleet-{name}.service" for name in names] or ["--unit=jetfleet-*", "--unit=jetfleet.gateway"]
+    command = [*JOURNAL, *units]
+    # With no line yet, following has to go on from the journal's end as it was before this look.
+    end = position or "".join(entry["__CURSOR"] for entry in _entries([*JOURNAL, "--lines=1"]))
     if position:
-        command.append("--after-cursor=" + position)
+        # --after-cursor skips the first match, also where that is not the cursor's own entry.
+        entries = [entry for entry in _entries([*command, "--cursor=" + position]) if entry["__CURSOR"] != position]
     else:
         # Forwards, some versions count the lines from --since on.
         command += ["--reverse", f"--lines={max(lines, 1)}", *([] if seconds is None else [f"--since=-{seconds}s"])]
-    entries = [json.loads(line) for line in process.attempt(command)[1].split("\n") if line.startswith("{")]
-    entries = entries if position else entries[::-1]
+        entries = _entries(command)[::-1]
     texts = [_entry(entry) for entry in entries[-MOST_LINES:]]
     return {
         "lines": texts if position else _last(texts, lines),
-        "position": entries[-1]["__CURSOR"] if entries else position,
+        "position": entries[-1]["__CURSOR"] if entries else end,
     }
+
+
+def _entries(command: List[str]) -> List[Json]:
+    return [json.loads(line) for line in process.attempt(command)[1].split("\n") if line.startswith("{")]
 
 
 def build(names: List[str], seconds: Optional[int], lines: int, position: Optional[Json]) -> Json:

@@ -5,10 +5,11 @@ import re
 import time
 from typing import Dict, List, Tuple
 
-from . import fs, process, systemd
+from . import fs, layout, process, systemd
 from .errors import Failure
 from .fs import Progress
 
+TENSORRT = "libnvinfer* libnvonnxparsers* libnvparsers* python3-libnvinfer*"
 LOCK_PATIENCE = 30 * 60
 LOCKED = re.compile(r"Could not get lock|Unable to (acquire|lock)|is locked by another process|lock was locked by")
 # needrestart would restart a serving model whose libraries apt has touched.
@@ -32,12 +33,33 @@ def missing(names: List[str], providing: Dict[str, str]) -> List[str]:
     return [name for name in names if name not in found and not os.path.exists(providing.get(name, ""))]
 
 
+def is_being_changed() -> bool:
+    return process.attempt(["pgrep", "-x", "dpkg|apt|apt-get"])[0] == 0
+
+
+def unfinished() -> List[str]:
+    states = [] if is_being_changed() else _states([])
+    return [name for name, status, _ in states if status.startswith(("half", "unpacked"))]
+
+
+def installed_by_us() -> List[str]:
+    return list(fs.read_json(layout.stored("packages.json")) or [])
+
+
+def keeping_tensorrt(folder: str) -> str:
+    """An option for apt. NVIDIA's source holds several TensorRTs, and a part of the newest would move all the rest."""
+    pins = [f"Package: {TENSORRT}\nPin: version {v}\nPin-Priority: 990" for v in observe(["libnvinfer[0-9]*"]).values()]
+    fs.write_text(folder + "/preferences", "\n\n".join([fs.read_text("/etc/apt/preferences") or "", *pins]) + "\n")
+    return f"-oDir::Etc::Preferences={folder}/preferences"
+
+
 def install(names: List[str], unwanted_units: List[str], progress: Progress) -> None:
     """A package may start a unit of its own, which is then kept from ever running."""
     masks = [path for path in ("/etc/systemd/system/" + unit for unit in unwanted_units) if not os.path.isfile(path)]
     for mask in masks:
         fs.remove(mask)
         os.symlink("/dev/null", mask)
+    fs.write_json(layout.stored("packages.json"), sorted({*installed_by_us(), *names}))
     _install(names, progress)
     for mask in masks:
         fs.remove("/etc/systemd/system/multi-user.target.wants/" + os.path.basename(mask))
@@ -49,22 +71,28 @@ def install(names: List[str], unwanted_units: List[str], progress: Progress) -> 
 def _install(names: List[str], progress: Progress) -> None:
     _finish_interrupted_install(progress)
     _, update_output = _when_unlocked(["apt-get", "update"], progress)
-    deadline = time.monotonic() + LOCK_PATIENCE
+    deadline, command = time.monotonic() + LOCK_PATIENCE, [*INSTALL, keeping_tensorrt(os.getcwd()), *names]
     while True:
         # Simulated before each try: whoever held the lock may have changed the lists.
-        code, output = process.attempt([*INSTALL, "--simulate", *names])
+        code, output = process.attempt([*command, "--simulate"])
         if code == 0:
-            _refuse_l4t_changes(names, output)
+            refuse_l4t_changes(names, output)
             progress("installing " + ", ".join(names), 0, 0)
-            code, output = process.attempt([*INSTALL, *names], UNATTENDED)
+            code, output = process.attempt(command, UNATTENDED)
         if not _wait_if_locked(code, output, deadline, progress):
             break
     if code:
-        complaints = [line for line in update_output.splitlines() if line.startswith(("E:", "W:"))]
-        raise Failure(
-            f"apt could not install {', '.join(names)}:\n{process.tail(complaints[:3] + output.splitlines()[-8:])}\n"
-            "Check the board's apt sources."
-        )
+        raise cannot_install(names, update_output, output)
+
+
+def cannot_install(names: List[str], update_output: str, output: str) -> Failure:
+    lines = complaints(update_output)[:3] + [line for line in output.splitlines()[-8:] if not line.endswith("...")]
+    return Failure(f"apt cannot install {', '.join(names)}:\n{process.tail(lines)}\nCheck the board's apt sources.")
+
+
+def complaints(update_output: str) -> List[str]:
+    found = re.findall(r"^(?:E: |W: (?=Failed to fetch|GPG error))(?!Some index)(.*)", update_output, re.MULTILINE)
+    return [re.sub(r"://[^/\s]*@", "://", line) for line in found]
 
 
 def mark(how: str, names: List[str]) -> None:
@@ -73,7 +101,7 @@ def mark(how: str, names: List[str]) -> None:
         raise Failure(f"apt-mark {how} failed:\n{process.tail(output.splitlines())}")
 
 
-def _refuse_l4t_changes(names: List[str], simulation: str) -> None:
+def refuse_l4t_changes(names: List[str], simulation: str) -> None:
     moved = sorted(set(re.findall(r"^(?:Inst|Conf|Remv|Purg) (nvidia-l4t-[^\s:]+)", simulation, re.MULTILINE)))
     if moved:
         raise Failure(

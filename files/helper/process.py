@@ -1,5 +1,6 @@
 """Running the device's programs."""
 
+import grp
 import os
 import pwd
 import subprocess
@@ -10,6 +11,7 @@ from . import fs, server
 from .errors import Failure
 
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+TIMED_OUT = 124
 
 
 def environment(extra: Optional[Dict[str, str]] = None) -> Dict[str, str]:
@@ -17,10 +19,10 @@ def environment(extra: Optional[Dict[str, str]] = None) -> Dict[str, str]:
     return {**os.environ, "PATH": PATH, "LC_ALL": "C.UTF-8", "LANGUAGE": "", **(extra or {})}
 
 
-def becoming(user: str) -> Callable[[], None]:
+def becoming(user: str, more_groups: Sequence[str] = ()) -> Callable[[], None]:
     """For a child process to call, to be that user."""
     account = pwd.getpwnam(user)
-    groups = os.getgrouplist(user, account.pw_gid)
+    groups = os.getgrouplist(user, account.pw_gid) + [g.gr_gid for g in grp.getgrall() if g.gr_name in more_groups]
 
     def become() -> None:
         os.setgroups(groups)
@@ -41,16 +43,17 @@ def attempt(
     user: Optional[str] = None,
     folder: Optional[str] = None,
     seconds: Optional[float] = None,
+    more_groups: Sequence[str] = (),
 ) -> Tuple[int, str]:
     try:
         done = subprocess.run(
-            ["timeout", "--kill-after=5", str(seconds), *command] if seconds else command,
+            ["/usr/bin/timeout", "--kill-after=5", str(seconds), *command] if seconds else command,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             env=environment(env),
             cwd=folder,
-            preexec_fn=becoming(user) if user else None,
+            preexec_fn=becoming(user, more_groups) if user else None,
         )
     except (OSError, KeyError) as error:
         return 127, str(error)

@@ -24,7 +24,7 @@ def observe(name: str, release: str, port: Optional[int], check: Json, needs: Li
         "overrides": service.overrides(),
         "trial": fs.describe(service.trial_file) is not None,
         "enabled": service.is_enabled(),
-        "needs_reload": unit["NeedDaemonReload"] == "yes",
+        "needs_reload": systemd.has_changed_on_disk(unit),
         "state": unit["SubState"],
         "listener": port and ports.listener(port, pid),
         "process": _process(service, unit, needs, health(port, check)) if pid else None,

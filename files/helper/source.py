@@ -37,7 +37,8 @@ def extract(archive: str, folder: str, run: Run) -> None:
         run([sys.executable, "-m", "zipfile", "--extract", archive, folder])
     else:
         # With the archive's own dates, a board whose clock is behind would rebuild everything on each resume.
-        run(["tar", "--extract", "--touch", "--file", archive, "--directory", folder])
+        # The short options are those that macOS's tar knows too.
+        run(["tar", "-xmf", archive, "-C", folder])
 
 
 def unwrapped(tree: str) -> str:

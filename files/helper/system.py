@@ -37,16 +37,17 @@ def pending() -> List[str]:
     return fs.names_in(os.path.join(layout.RUN, "pending"))
 
 
-def set_pending(name: str, is_pending: bool) -> None:
+def set_pending(name: str, is_pending: bool, note: str = "") -> None:
     if is_pending:
-        fs.write_text(layout.volatile("pending", name), "")
+        fs.write_text(layout.volatile("pending", name), note)
     else:
         fs.remove(layout.volatile("pending", name))
 
 
 def reboot() -> None:
     """In a moment, so that this request is answered first."""
-    process.run("systemd-run", "--on-active=1", "--timer-property=AccuracySec=100ms", "systemctl", "reboot")
+    command = server.call("power.reboot_command", {})
+    process.run("systemd-run", "--on-active=1", "--timer-property=AccuracySec=100ms", "sh", "-c", command)
 
 
 def await_boot() -> None:

@@ -8,8 +8,8 @@ from . import process
 PROPERTIES = "ActiveState,SubState,MainPID,InvocationID,NeedDaemonReload,NRestarts,ExecMainStartTimestampMonotonic"
 
 
-def show(unit: str) -> Dict[str, str]:
-    lines = process.run("systemctl", "show", "--property=" + PROPERTIES, unit).splitlines()
+def show(unit: str, properties: str = PROPERTIES) -> Dict[str, str]:
+    lines = process.run("systemctl", "show", "--property=" + properties, "--", unit).splitlines()
     return {name: value for name, _, value in (line.partition("=") for line in lines)}
 
 
@@ -19,6 +19,11 @@ def invocation(unit: str) -> Optional[str]:
         return os.readlink("/run/systemd/units/invocation:" + unit)
     except OSError:
         return None
+
+
+def has_changed_on_disk(state: Dict[str, str]) -> bool:
+    """From version 255, enabling any unit makes every unit ask for a reload, even one that has no file."""
+    return state["NeedDaemonReload"] == "yes" and show("-.slice")["NeedDaemonReload"] != "yes"
 
 
 def reload() -> None:

@@ -69,20 +69,19 @@ def _complete(folder: str, inherited: Optional[str]) -> None:
 
 
 def _prove(python: str, image: Optional[str], proof: Json) -> None:
-    user = proof["user"]
-    matrix_product = [process.source_of("torch_proof"), proof["device"], "numpy", *proof["torch"]]
-    trouble = proof["torch"] and _try(python, image, user, matrix_product)
+    user, env = proof["user"], proof["env"]
+
+    def run(*arguments: str) -> Optional[str]:
+        command = [python, "-sBc", *arguments]
+        if image:
+            code, output = process.attempt(docker.command(image, user, command, env=env), env, seconds=PROOF_SECONDS)
+        else:
+            code, output = process.attempt(command, {**env, "HOME": "/nonexistent"}, user, "/", PROOF_SECONDS)
+        return (process.tail(output.splitlines(), 4) or f"  exit code {code}") if code else None
+
+    trouble = proof["torch"] and run(process.source_of("torch_proof"), proof["device"], "numpy", *proof["torch"])
     if trouble:
         raise Failure(f"torch fails a matrix product on {proof['device']}, as {user}:\n{trouble}\n{proof['advice']}")
-    trouble = proof["code"] and _try(python, image, user, [proof["code"]])
+    trouble = proof["code"] and run(proof["code"])
     if trouble:
         raise Failure(f"`{proof['code']}` fails, as {user}:\n{trouble}")
-
-
-def _try(python: str, image: Optional[str], user: str, arguments: List[str]) -> Optional[str]:
-    command = [python, "-IBc", *arguments]
-    if image:
-        code, output = process.attempt(docker.command(image, user, command), seconds=PROOF_SECONDS)
-    else:
-        code, output = process.attempt(command, {"HOME": "/nonexistent"}, user, "/", PROOF_SECONDS)
-    return (process.tail(output.splitlines(), 4) or f"  exit code {code}") if code else None

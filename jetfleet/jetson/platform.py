@@ -16,6 +16,8 @@ class Toolkit:
     home: str
     version: str
     installed: bool
+    nvcc: str = ""
+    """Its whole version, once it is installed."""
 
     @property
     def package(self) -> str:
@@ -103,18 +105,26 @@ def nearest_release(l4t: str) -> str | None:
 
 
 def choose_toolkit(facts: Mapping[str, Any], soc: str, shipped: str) -> Toolkit:
-    """The one that /usr/local/cuda points at, else the release's own, else the newest that knows this GPU."""
-    limits, usable = SOCS[soc], []
+    """Of those that the driver runs and that know this GPU: the one behind /usr/local/cuda, else the newest."""
+    limits, usable, newest = SOCS[soc], [], Version(facts.get("driver") or shipped)
     for found in facts["toolkits"]:
         version = parse_nvcc(found["nvcc"])
         major = Version(version or "0").major
-        if version and found["cublas"] and limits.oldest_cuda <= major <= (limits.newest_cuda or major):
-            usable.append(Toolkit(found["home"], version, installed=True))
+        knows_gpu = limits.oldest_cuda <= major <= (limits.newest_cuda or major)
+        if version and knows_gpu and found["cublas"] and found["nvml"] and Version(version) <= newest:
+            usable.append(Toolkit(found["home"], version, True, "".join(re.findall(r"\bV([\d.]+)", found["nvcc"]))))
     return max(
         usable,
-        key=lambda toolkit: (toolkit.home == facts["cuda_link"], toolkit.version == shipped, Version(toolkit.version)),
+        key=lambda toolkit: (toolkit.home == facts["cuda_link"], Version(toolkit.version)),
         default=Toolkit(f"/usr/local/cuda-{shipped}", shipped, installed=False),
     )
+
+
+def has_other_toolkit(facts: Mapping[str, Any]) -> bool:
+    """Than its release's own, which the driver is known to run."""
+    l4t = parse_l4t(facts["release"], facts["packages"].get("nvidia-l4t-core"))
+    shipped = RELEASES[l4t][1] if l4t in RELEASES else None
+    return any(parse_nvcc(found["nvcc"]) != shipped for found in facts["toolkits"])
 
 
 def detect(facts: Mapping[str, Any]) -> Platform:
@@ -148,7 +158,7 @@ def detect(facts: Mapping[str, Any]) -> Platform:
         distribution=f"{system.get('ID')} {system.get('VERSION_ID')}",
         groups=frozenset(facts["groups"]),
         has_desktop=facts["desktop"],
-        warnings=_warnings(l4t, nearest, toolkit, facts["cuda_link"]),
+        warnings=_warnings(l4t, nearest, toolkit, facts),
     )
 
 
@@ -170,13 +180,16 @@ def readable(facts: Mapping[str, Any] | None) -> dict[str, str | None]:
     }
 
 
-def _warnings(l4t: str, nearest: str, toolkit: Toolkit, cuda_link: str | None) -> tuple[str, ...]:
-    warnings = []
+def _warnings(l4t: str, nearest: str, toolkit: Toolkit, facts: Mapping[str, Any]) -> tuple[str, ...]:
+    warnings, cuda_link = [], facts["cuda_link"]
     if l4t != nearest:
         warnings.append(f"L4T {l4t} is not a release that jetfleet knows; treating it as {nearest}.")
     if l4t in KNOWN_TROUBLE:
         warnings.append(f"L4T {l4t} {KNOWN_TROUBLE[l4t]}")
     if toolkit.installed and toolkit.home != cuda_link:
-        found = f"leads to {cuda_link}, which is no usable toolkit" if cuda_link else "is missing"
+        linked = next((parse_nvcc(found["nvcc"]) for found in facts["toolkits"] if found["home"] == cuda_link), None)
+        is_too_new = linked and facts.get("driver") and Version(linked) > Version(facts["driver"])
+        cause = f"is newer than the driver's CUDA {facts['driver']}" if is_too_new else "is no usable toolkit"
+        found = f"leads to {cuda_link}, which {cause}" if cuda_link else "is missing"
         warnings.append(f"/usr/local/cuda {found}; using {toolkit.home}.")
     return tuple(warnings)

@@ -79,6 +79,9 @@ KNOWN_TROUBLE = {
     "36.4.7": "is reported to refuse large GPU allocations (NvMap error 12). If a model fails to load, move to 36.5.",
 }
 
+# These miscompile llama.cpp's IQ quantisations unless their optimiser is held back. JetPack 7.2 ships the second.
+FAULTY_NVCC = ("13.2.51", "13.2.78")
+
 # llama.cpp's CUDA back end needs CMake 3.18. Ubuntu has that from 22.04 (L4T 36); older boards get Kitware's wheel.
 FIRST_L4T_WITH_NEW_CMAKE = 36
 
@@ -101,6 +104,18 @@ TOOLS = {
         },
     ),
 }
+
+# Python packages that jetfleet adds to a venv or a build. Each gets this version unless a requirement rules it out.
+ADDED_PACKAGES = {
+    "numpy": "2.2.6",
+    "pybind11": "3.0.4",
+    "fastapi": "0.139.2",
+    "uvicorn": "0.51.0",
+    "setuptools": "80.9.0",
+    "wheel": "0.45.1",
+}
+# What LlamaFarm and Edge-LLM leave open is first locked as PyPI stood at this time.
+PYPI_AS_OF = "2026-12-31T00:00:00Z"
 
 OPENCODE_VERSION = "1.19.5"
 # By machine: the npm package, and its archive's sha256.

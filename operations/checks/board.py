@@ -29,16 +29,17 @@ def toolkit(board: Platform, facts: dict[str, Any]) -> Iterator[Verdict]:
     install = f"A deploy that needs it installs {board.toolkit.package} from the board's apt sources."
     if board.toolkit.installed and board.toolkit.home != facts["cuda_link"]:
         fix = f"jetfleet does without. For other tools: sudo ln -sfn {board.toolkit.home} /usr/local/cuda"
-        yield Verdict("toolkit", "warn", f"/usr/local/cuda does not lead to the toolkit in {board.toolkit.home}.", fix)
+        yield Verdict("toolkit", "warn", next(w for w in board.warnings if w.startswith("/usr/local/cuda")), fix)
     elif board.toolkit.installed:
         yield Verdict("toolkit", "ok", f"CUDA {board.toolkit.version} with cuBLAS is in {board.toolkit.home}.")
-    elif lacking := [found["home"] for found in facts["toolkits"] if not found["cublas"]]:
-        yield Verdict("toolkit", "warn", f"{lacking[0]} has nvcc, but not cuBLAS's headers.", install)
+    elif lacking := [found for found in facts["toolkits"] if not (found["cublas"] and found["nvml"])]:
+        header = "nvml.h" if lacking[0]["cublas"] else "cuBLAS's headers"
+        yield Verdict("toolkit", "warn", f"{lacking[0]['home']} has nvcc, but not {header}.", install)
     else:
-        yield Verdict("toolkit", "warn", "There is no CUDA toolkit that knows this GPU.", install)
-    if board.tensorrt:
-        yield Verdict("tensorrt", "ok", f"TensorRT is {board.tensorrt}.")
-    else:
+        yield Verdict(
+            "toolkit", "warn", "There is no CUDA toolkit that knows this GPU and that its driver runs.", install
+        )
+    if not board.tensorrt:
         yield Verdict("tensorrt", "warn", "TensorRT is not installed.", "Only edge_llm needs it, and installs it.")
 
 
@@ -73,6 +74,9 @@ def docker(found: dict[str, Any], modules: list[str] | None) -> Iterator[Verdict
         yield Verdict("docker", "warn", f"Docker: {reason}.", "A deploy that needs Docker puts that right.")
     else:
         yield Verdict("docker", "ok", f"Docker {found['version']} has the nvidia runtime.")
+    if found["driver"] == "vfs":
+        fix = "Put its data-root on ext4 or XFS, and name no storage-driver in daemon.json."
+        yield Verdict("docker", "warn", "Docker uses the vfs driver, which stores a whole copy for each layer.", fix)
     needed = "ip_set" if found["version"] == "28.0.0" else "iptable_raw"
     if modules is not None and needed not in modules and Version(found["version"] or "0").major >= 28:
         yield Verdict(
@@ -83,14 +87,26 @@ def docker(found: dict[str, Any], modules: list[str] | None) -> Iterator[Verdict
         )
 
 
-def room(facts: dict[str, Any], memory: dict[str, int]) -> Iterator[Verdict]:
+def apt_sources(complaints: list[str]) -> Iterator[Verdict]:
+    for complaint in complaints:
+        fix = "Correct /etc/apt/sources.list and sources.list.d, or the proxy in /etc/apt/apt.conf and apt.conf.d."
+        if "<SOC>" in complaint or "%3cSOC%3e" in complaint:
+            fix = "Replace <SOC> in /etc/apt/sources.list.d/nvidia-l4t-apt-source.list with the board's, such as t234."
+        yield Verdict("apt", "warn", f"An apt source does not work: {complaint}", fix)
+    if not complaints:
+        yield Verdict("apt", "ok", "Every apt source answers.")
+
+
+def disk(facts: dict[str, Any]) -> Verdict:
     free = f"The disk of {layout.ROOT} has {human_size(facts['free_disk'])} free."
     if facts["free_disk"] < LITTLE_DISK:
-        yield Verdict("disk", "warn", free, f"Run jetfleet prune, or mount a larger disk at {layout.ROOT}.")
-    else:
-        yield Verdict("disk", "ok", free)
-    sizes = {name: human_size(size) for name, size in memory.items()}
-    yield Verdict(
+        return Verdict("disk", "warn", free, f"Run jetfleet prune, or mount a larger disk at {layout.ROOT}.")
+    return Verdict("disk", "ok", free)
+
+
+def memory(found: dict[str, int]) -> Verdict:
+    sizes = {name: human_size(size) for name, size in found.items()}
+    return Verdict(
         "memory",
         "ok",
         f"{sizes['MemAvailable']} is available, of which CUDA sees {sizes['MemFree']} until the page cache is dropped, "

@@ -8,7 +8,7 @@ from jetfleet.errors import JetfleetError, Unreachable
 from jetfleet.jetson.platform import Platform, readable
 from jetfleet.operations import survey
 from jetfleet.operations.checks import board as checks
-from jetfleet.operations.checks import preflight
+from jetfleet.operations.checks import free_memory, preflight
 from jetfleet.operations.checks.verdict import Verdict
 from jetfleet.operations.device import Device
 from jetfleet.operations.resources.base import Finding
@@ -24,8 +24,9 @@ class Examination:
 
 
 def examine(device: Device, has_settings: bool) -> Examination:
-    calls = [("board.observe", {}), ("health.details", {}), ("ports.listener", {"port": DEFAULT_PORT})]
-    facts, details, listener = device.session.call("server.batch", calls=calls)
+    facts = survey.board_facts(device)
+    calls = [("health.details", {}), ("ports.listener", {"port": DEFAULT_PORT}), ("apt_rehearsal.dead_sources", {})]
+    details, listener, dead_sources = device.session.call("server.batch", calls=calls)
     platform = readable(facts)
     result = Examination(platform, {**facts, **details, "l4t": platform["l4t"]})
     verdicts, board, findings = result.verdicts, None, list[Finding]()
@@ -40,25 +41,29 @@ def examine(device: Device, has_settings: bool) -> Examination:
         raise
     except JetfleetError as refusal:
         verdicts.append(Verdict.of_error("deploy" if board else "platform", refusal))
-    verdicts += preflight.before(device, findings)
+    verdicts += preflight.before(device, board, findings, thorough=True)
     if board and not any(verdict.check == "torch" for verdict in verdicts):
         verdicts += _torch(device, board)
-    verdicts += preflight.reach(device, _other_upstreams(device, details, verdicts), "warn")
+    verdicts += preflight.reach(device, _named_mirrors(device, verdicts), "warn")
+    verdicts += checks.apt_sources(dead_sources)
     verdicts += checks.pip_indexes(details["pip_indexes"])
     verdicts += checks.docker(details["docker"], details["kernel_modules"])
-    verdicts += checks.room(facts, details["memory"])
+    if board and not any(verdict.check == "memory" for verdict in verdicts):
+        verdicts += list(free_memory.held_by_others(device, board)) or [checks.memory(details["memory"])]
+    verdicts += [] if any(verdict.check == "disk" for verdict in verdicts) else [checks.disk(facts)]
     verdicts += [] if has_settings else [checks.port(DEFAULT_PORT, listener)]
     return result
 
 
 def _torch(device: Device, board: Platform) -> Iterator[Verdict]:
     if board.python.torch:
-        yield checks.torch_files(board) or preflight.torch_runs(device, board.python.path, board.python.torch, "warn")
+        yield checks.torch_files(board) or preflight.torch_runs(
+            device, board.python.path, board.python.torch, "warn", {}
+        )
 
 
-def _other_upstreams(device: Device, details: dict[str, Any], verdicts: list[Verdict]) -> list[str]:
-    """apt's sources, and the mirrors that the inventory names."""
-    mirrors, urls = device.settings.mirrors, list(details["apt_sources"])
+def _named_mirrors(device: Device, verdicts: list[Verdict]) -> list[str]:
+    mirrors, urls = device.settings.mirrors, []
     if device.settings.delivery == "device" and not any(v.check == "mirrors" and v.level == "fail" for v in verdicts):
         urls += [mirrors.huggingface] if "huggingface" in mirrors.model_fields_set else []
         urls += [

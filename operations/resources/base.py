@@ -4,11 +4,16 @@ from dataclasses import dataclass
 from enum import IntEnum, auto
 from typing import Any, ClassVar
 
+from jetfleet.errors import HostError
 from jetfleet.operations.device import Device
 from jetfleet.operations.report import Change
 from jetfleet.pins.origins import Blob, Checkout
 
 Call = tuple[str, dict[str, Any]]
+
+
+class PlanAgain(HostError):
+    """What has been applied so far lets the rest be worked out."""
 
 
 class Stage(IntEnum):
@@ -61,6 +66,11 @@ class Resource(ABC):
 
     def stage_given(self, found: list[Any]) -> Stage:
         return self.stage
+
+    @property
+    def uses_gpu(self) -> bool:
+        """Whether a change to it is of no use on a board whose GPU does not work."""
+        return False
 
     def disk_needed(self, found: list[Any]) -> int:
         return 0

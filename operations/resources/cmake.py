@@ -1,9 +1,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from jetfleet.jetson.platform import Platform
-from jetfleet.jetson.tables import FIRST_L4T_WITH_NEW_CMAKE
+from jetfleet.jetson.tables import FAULTY_NVCC, FIRST_L4T_WITH_NEW_CMAKE
 from jetfleet.operations.device import Device
 from jetfleet.operations.resources import trees
 from jetfleet.operations.resources.base import Call, Resource, Stage
@@ -18,6 +18,14 @@ GB = 1 << 30
 DISK_RESERVE = 2 * GB
 
 
+class Edit(NamedTuple):
+    """Made where the source has that file and text. With no `old`, `new` is appended."""
+
+    file: str
+    old: str
+    new: str
+
+
 @dataclass(frozen=True)
 class CMakeBuild(StoredFolder):
     name: str
@@ -30,12 +38,14 @@ class CMakeBuild(StoredFolder):
     board: Platform
     cuda: bool
     memory_per_job: int = 2 * GB
+    edits: tuple[Edit, ...] = ()
+    """Without which it would not build. As they change no build that did, they are no part of its name."""
     stage = Stage.BUILDS
 
     @property
     def path(self) -> str:
         board = self.board
-        toolchain = (board.soc, board.l4t, board.machine, board.distribution, self.cuda and board.toolkit.version)
+        toolchain = (board.soc, board.l4t, board.machine, board.distribution, self.cuda and self._compiler)
         return (
             f"builds/{self.name}-{fingerprint(toolchain, self.source.identity, self.subdir, self.flags, self.target)}"
         )
@@ -43,6 +53,17 @@ class CMakeBuild(StoredFolder):
     @property
     def label(self) -> str:
         return f"build {self.name}"
+
+    @property
+    def uses_gpu(self) -> bool:
+        return self.cuda
+
+    @property
+    def _compiler(self) -> str:
+        """Where some compilers of a release are faulty, what they built must not pass for the others' work."""
+        toolkit = self.board.toolkit
+        has_faulty = any(nvcc.startswith(f"{toolkit.version}.") for nvcc in FAULTY_NVCC)
+        return toolkit.nvcc if has_faulty and toolkit.installed else toolkit.version
 
     @property
     def _has_cmake(self) -> bool:
@@ -53,8 +74,9 @@ class CMakeBuild(StoredFolder):
         return [tools, *trees.to_fetch(self.source), *([cuda_toolkit(self.board)] if self.cuda else [])]
 
     def absence(self) -> str:
-        backend = f"CUDA {self.board.toolkit.version}, sm_{self.board.cuda_arch}" if self.cuda else "the CPU"
-        return f"is missing (for {backend})"
+        backend = f"CUDA {self._compiler}, sm_{self.board.cuda_arch}" if self.cuda else "the CPU"
+        is_exact = self.cuda and self._compiler != self.board.toolkit.version
+        return f"is missing (for {backend}{f'; nvcc up to {FAULTY_NVCC[-1]} is known to miscompile' * is_exact})"
 
     def queries(self, verify: bool) -> list[Call]:
         return [*super().queries(verify), ("workshop.started", {"path": self.path})]
@@ -89,6 +111,7 @@ class CMakeBuild(StoredFolder):
             user=BUILDER.name,
             origin={**trees.deliver(device, self.source, self.label), "subdir": self.subdir},
             cmake=cmake,
+            edits=self.edits,
             flags=self.flags,
             target=self.target,
             outputs=self.outputs,

@@ -33,4 +33,6 @@ def trouble(docker: dict[str, Any]) -> str | None:
         return "daemon.json has no nvidia runtime"
     if not docker["running"]:
         return "is not running"
-    return None if docker["knows_runtime"] else "has not read the nvidia runtime in daemon.json"
+    if not docker["knows_runtime"]:
+        return "has not read the nvidia runtime in daemon.json"
+    return "nvidia-cdi-refresh may open the GPU before nvpmodel has run" if docker["opens_gpu_early"] else None

@@ -1,6 +1,8 @@
 """Container images, by where they come from."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ from jetfleet.operations.report import Change
 from jetfleet.operations.resources.base import Call, Resource, Stage
 from jetfleet.operations.resources.docker import Docker
 from jetfleet.operations.resources.stored import StoredFolder
+from jetfleet.operations.resources.user import User
 from jetfleet.pins import programs
 from jetfleet.pins.images import Repository
 from jetfleet.pins.lockfile import Pin
@@ -21,6 +24,10 @@ from jetfleet.text import fingerprint
 
 # Layers are held packed until they are unpacked, to about twice that size.
 DISK_FOR_EACH_BYTE = 3
+MORE_ROOM = {
+    "containerd": "set root in /etc/containerd/config.toml to a larger disk; data-root does not move them",
+    "vfs": "give Docker a file system on which it can use overlay2; vfs copies every layer",
+}
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,10 @@ class Image(StoredFolder):
     def create(self, device: Device) -> None:
         device.job("image", self.label, "images.adopt", path=self.path, name=self.digest)
 
+    def admit(self, device: Device, user: User, env: Mapping[str, str]) -> None:
+        """Before anything runs in it as a service's user."""
+        device.job("image", self.label, "images.admit", path=self.path, user=user.name, env=env)
+
 
 @dataclass(frozen=True)
 class RegistryImage(Image):
@@ -66,14 +77,19 @@ class RegistryImage(Image):
         return f"is missing ({self.digest[7:19]}, {human_size(self.size)})"
 
     def queries(self, verify: bool) -> list[Call]:
-        return [*super().queries(verify), ("docker.free_disk", {})]
+        return [*super().queries(verify), ("docker.image_disk", {})]
 
     def compare(self, found: list[Any]) -> list[Change]:
-        if found[0] is None and (needed := DISK_FOR_EACH_BYTE * self.size) > found[1]:
-            raise HostError(
-                f"Docker's disk has {human_size(found[1])} free; wanted {human_size(needed)} for {self.name}.\n"
-                "Run jetfleet prune, or move Docker's data-root to a larger disk."
-            )
+        if found[0] is None and (disk := found[1]):
+            sizes, driver = [file.size or 0 for file in self.pin.files], disk["driver"]
+            # With vfs, each layer holds a copy of all below it.
+            needed = DISK_FOR_EACH_BYTE * sum(accumulate(sizes) if driver == "vfs" else sizes)
+            if needed > disk["free"]:
+                raise HostError(
+                    f"Docker keeps images in {disk['folder']}, whose disk has {human_size(disk['free'])} free; "
+                    f"wanted {human_size(needed)} for {self.name}.\n"
+                    f"Run jetfleet prune, or {MORE_ROOM.get(driver, 'move data-root in daemon.json to a larger disk')}."
+                )
         return super().compare(found)
 
     def create(self, device: Device) -> None:

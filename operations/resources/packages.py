@@ -5,7 +5,7 @@ from typing import Any
 from jetfleet.jetson.platform import Platform
 from jetfleet.operations.device import Device
 from jetfleet.operations.report import Change
-from jetfleet.operations.resources.base import Call, Resource, Stage
+from jetfleet.operations.resources.base import Call, PlanAgain, Resource, Stage
 
 # These are wanted for a program, which another package, or the board's owner, may have supplied.
 PROVIDING = {
@@ -15,6 +15,9 @@ PROVIDING = {
 }
 # This one would start a web server on port 80.
 UNWANTED_UNITS = {"nginx-light": "nginx.service"}
+TENSORRT = "python3-libnvinfer"
+# Builds and engines are named by the exact versions of these.
+PART_OF_THE_PLATFORM = ("cuda-toolkit-", TENSORRT)
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,8 @@ class Packages(Resource):
     def apply(self, device: Device, found: list[Any]) -> None:
         units = [UNWANTED_UNITS[name] for name in found[0] if name in UNWANTED_UNITS]
         device.job("packages", "packages", "packages.install", names=found[0], unwanted_units=units)
+        if any(name.startswith(PART_OF_THE_PLATFORM) for name in found[0]):
+            raise PlanAgain(f"The board still lacks what {', '.join(found[0])} should supply. Run jetfleet doctor.")
 
 
 def cuda_toolkit(board: Platform) -> Packages:

@@ -10,7 +10,8 @@ from jetfleet.operations.device import Device
 from jetfleet.operations.release import Release, secrets_in
 from jetfleet.operations.report import Change
 from jetfleet.operations.resources import service_drift
-from jetfleet.operations.resources.base import Call, Resource, Stage
+from jetfleet.operations.resources.base import Call, PlanAgain, Resource, Stage
+from jetfleet.operations.resources.image import Image
 from jetfleet.operations.resources.service_drift import Drift
 from jetfleet.operations.resources.stored import is_lost
 
@@ -19,26 +20,24 @@ class RolledBack(HostError):
     """A new release failed, and the one before it is serving."""
 
 
-class PlanAgain(HostError):
-    """What has been applied so far lets the rest be worked out."""
-
-
 @dataclass(frozen=True)
 class Services(Resource):
     releases: tuple[Release, ...] = ()
     awaited: tuple[str, ...] = ()
     """Services whose release can be worked out only when their image is on the board."""
+    awaits_gpu: bool = False
     stage = Stage.SERVICES
     identity = "services"
 
     @classmethod
     def combine(cls, alike: Sequence["Services"]) -> "Services":
         releases = tuple(release for services in alike for release in services.releases)
-        return cls(releases, tuple(name for services in alike for name in services.awaited))
+        awaited = tuple(name for services in alike for name in services.awaited)
+        return cls(releases, awaited, any(services.awaits_gpu for services in alike))
 
     @property
     def uses_gpu(self) -> bool:
-        return any(release.gate.gpu for release in self.releases)
+        return self.awaits_gpu or any(release.gate.gpu for release in self.releases)
 
     def prerequisites(self) -> list[Resource]:
         return [part for release in self.releases for part in (release.user, *release.needs)]
@@ -72,14 +71,23 @@ class Services(Resource):
     def apply(self, device: Device, found: list[Any]) -> None:
         if self.awaited:
             raise PlanAgain(f"The image of {self.awaited[0]} could not be looked into. Run jetfleet doctor.")
-        repairs, candidates = [], []
+        repairs, candidates, budget = [], [], device.outcome.budget
         for release, state, drifts in self._drifts(found):
+            record = release.record | {"memory": budget and budget.services[release.service].taken}
+            process = max((drift.process for drift in drifts), key=["keep", "await", "restart"].index)
             if state["current"] == release.id:
-                process = max((drift.process for drift in drifts), key=["keep", "await", "restart"].index)
-                repairs.append({"release": release.record, "process": process})
+                repairs.append({"release": record, "process": process})
             else:
-                candidates.append(release.record)
+                candidates.append(record)
+            for image in release.needs:
+                if isinstance(image, Image) and (state["current"] != release.id or process == "restart"):
+                    image.admit(device, release.user, release.variables)
         switch(device, repairs, candidates, self._unwanted(found))
+
+    def turnover(self, found: list[Any]) -> tuple[list[str], list[str]]:
+        """The services that get a new release, and those that go."""
+        states = zip(self.releases, found[1:], strict=True)
+        return [*self.awaited, *(r.service for r, state in states if state["current"] != r.id)], self._unwanted(found)
 
     def _unwanted(self, found: list[Any]) -> list[str]:
         wanted = (*self.awaited, *(release.service for release in self.releases))

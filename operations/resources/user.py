@@ -3,12 +3,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from jetfleet.errors import HostError
+from jetfleet.files.helper import gpu
 from jetfleet.jetson.platform import Platform
 from jetfleet.operations.device import Device
 from jetfleet.operations.report import Change
 from jetfleet.operations.resources.base import Call, Resource, Stage
-
-GPU_GROUPS = ("video", "render")
 
 
 @dataclass(frozen=True)
@@ -50,4 +49,4 @@ BUILDER = User("jetfleet_build")
 
 
 def gpu_user(name: str, board: Platform, more: tuple[str, ...] = ()) -> User:
-    return User(name, tuple(dict.fromkeys([*(group for group in GPU_GROUPS if group in board.groups), *more])))
+    return User(name, tuple(dict.fromkeys([*(group for group in gpu.GROUPS if group in board.groups), *more])))

@@ -1,7 +1,7 @@
 """Python environments, and the names that the `venvs` setting gives them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from jetfleet.files.helper import layout
@@ -37,6 +37,8 @@ class Venv(StoredFolder):
     image: Image | None = None
     check: str = ""
     """More Python that has to run."""
+    env: Mapping[str, str] = field(default_factory=dict, hash=False, repr=False)
+    """The service's own, with which it is proved."""
     stage = Stage.VENVS
 
     @property
@@ -94,6 +96,8 @@ class Venv(StoredFolder):
 
     def create(self, device: Device) -> None:
         uv, files = Tool("uv", self.board.python).provide(device), fetch_wheels(device, self.label, self.locked)
+        if self.image:
+            self.image.admit(device, self.user, self.env)
         inherited = self.inherited
         advice = (
             "Set torch: install to use jetfleet's instead." if inherited else "Check torch, or run jetfleet doctor."
@@ -115,6 +119,7 @@ class Venv(StoredFolder):
             packages=self.locked.packages,
             proof={
                 "user": self.user.name,
+                "env": self.env,
                 "device": "cuda" if self.uses_gpu else "cpu",
                 "torch": self.locked.torch,
                 "advice": advice,

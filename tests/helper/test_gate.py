@@ -22,6 +22,7 @@ def test_answer_is_put_together():
     ("lines", "said"),
     [
         (stream(), "no text"),
+        (stream("Paris", finish="error"), "streamed an error"),
         (stream("!!!", " !!"), "no text"),
         (stream(*["the "] * 12), "no text"),
         (stream("Paris", finish=None), "stopped short"),

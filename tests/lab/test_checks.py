@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from jetfleet.lab.nvidia import write_package
+from jetfleet.lab import wheels
+from jetfleet.lab.nvidia import nvcc, write_package
 from tests.lab.harness import eventually
 
 L4T_VERSIONS = "dpkg-query -W 'nvidia-l4t-*'"
@@ -69,6 +70,37 @@ def test_toolkit_is_found_behind_a_broken_link(fleet):
     assert thor.run("readlink /usr/local/cuda") == "/usr/local/cuda-9.9"
 
 
+def test_toolkit_is_one_that_the_driver_runs(fleet):
+    orin = fleet.add("orin-nano")
+    orin.run("cp -r /usr/local/cuda-12.6 /usr/local/cuda-13.0; ln -sfn /usr/local/cuda-13.0 /usr/local/cuda")
+    orin.run("cat > /usr/local/cuda/bin/nvcc", stdin=nvcc("13.0.48", "87 110"))
+    orin.install(wheels.torch("2.8.0", "12.6", "87"))
+    fleet.settings["venvs"] = {"vision": {"requirements": ["torch"]}}
+    deployed = fleet.deploy()
+    assert "is newer than the driver's CUDA 12.6; using /usr/local/cuda-12.6" in deployed.only["warnings"][0]
+    assert "the board's torch 2.8.0" in deployed.stdout and orin.answers()
+
+
+def test_toolkit_that_lacks_a_header_is_completed_if_the_disk_has_room(fleet):
+    board = fleet.add("thor-jp72")
+    board.run("cp /usr/local/cuda/bin/nvcc /root; dpkg -r cuda-toolkit-13-2 cuda-nvml-dev-13-2")
+    board.run("install -D /root/nvcc /usr/local/cuda-13.2/bin/nvcc")
+    fleet.lab.run("mount", "-o", "remount,size=4g", board.device.folder / "memory")
+    assert "wanted 5.7 GB for cuda-toolkit-13-2" in fleet.deploy(expect=1).only["error"]
+    assert not board.has("/opt/jetfleet")
+    board.device.set_disk_full(False)
+    fleet.deploy()
+    assert board.answers() and fleet.plan().changed == []
+
+
+def test_packages_in_apts_cache_are_installed_with_no_source_in_reach(fleet):
+    thor = fleet.add("thor", bare=True)
+    thor.run("apt-get update; apt-get install --yes --download-only ninja-build")
+    thor.cannot_reach(fleet.lab.network.apt)
+    fleet.deploy()
+    assert thor.answers()
+
+
 def test_missing_toolkit_is_installed_once_the_dpkg_lock_is_free(fleet, thor):
     thor.run("dpkg -r cuda-toolkit-13-0 libcublas-dev-13-0; rm /usr/local/cuda")
     versions = thor.run(L4T_VERSIONS)
@@ -93,7 +125,7 @@ def test_install_that_would_move_l4t_is_refused(fleet, thor):
         "echo 'deb [trusted=yes] file:/srv/apt ./' >> /etc/apt/sources.list"
     )
     packages = thor.run("dpkg-query -W")
-    assert "would also change nvidia-l4t-core" in fleet.deploy(expect=1).only["error"]
+    assert "would also change nvidia-l4t-core" in fleet.deploy(expect=1).only["error"] and not thor.has("/opt/jetfleet")
     assert thor.run("dpkg-query -W") == packages
 
 

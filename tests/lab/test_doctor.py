@@ -7,7 +7,7 @@ import pytest
 
 from jetfleet.lab import wheels
 from jetfleet.lab.nvidia import write_package
-from tests.lab.harness import Fleet
+from tests.lab.harness import AVAILABLE, Fleet
 from tests.unit.models import QWEN3, gguf_header
 
 GB = 10**9
@@ -18,12 +18,29 @@ DOCKER_28 = """
 """
 L4T = "sed -i 's/REVISION: [0-9.]*/REVISION: %s/' /etc/nv_tegra_release"
 NO_TORCH = "rm -r /usr/local/lib/python3.11/dist-packages/torch*"
+NVML, SOURCE = "/usr/local/cuda/include/nvml.h", "/etc/apt/sources.list.d/nvidia.list"
+TENSORRT = "/usr/lib/python3/dist-packages/tensorrt.py"
 # The state, how to undo it, and the check, level and words of its finding.
 TRAPS = {
     "bad L4T": (L4T % 4.7, L4T % 4.4, "l4t", "warn", "NvMap error 12"),
-    "lost cuda link": ("rm /usr/local/cuda", "ln -s cuda-12.6 /usr/local/cuda", "toolkit", "warn", "does not lead"),
+    "lost cuda link": ("rm /usr/local/cuda", "ln -s cuda-12.6 /usr/local/cuda", "toolkit", "warn", "is missing"),
+    "no nvml.h": (f"mv {NVML} {NVML}x", f"mv {NVML}x {NVML}", "toolkit", "warn", "not nvml.h"),
     "no cuBLAS": ("cd /usr/local/cuda; mv include x", "cd /usr/local/cuda; mv x include", "toolkit", "warn", "cuBLAS"),
-    "GPU closed": ("chgrp root /dev/nvmap", "chgrp video /dev/nvmap", "gpu", "fail", "/dev/nvmap has group root"),
+    "GPU closed": ("chgrp root /dev/nvmap", "chgrp video /dev/nvmap", "gpu", "fail", "Nvmap failed with Permission"),
+    "GPU without firmware": ("mv /dev/nvhost-gpu /dev/x", "mv /dev/x /dev/nvhost-gpu", "gpu", "fail", "NO_DEVICE"),
+    "placeholder in an apt source": (
+        f"echo 'deb http://HUB/jetson/<SOC> r36.4 main' > {SOURCE}",
+        *(f"rm {SOURCE}", "apt", "warn", "SOC"),
+    ),
+    "dead apt proxy": (
+        """echo 'Acquire::http::Proxy "http://me:hunter2@127.0.0.1:9";' > /etc/apt/apt.conf""",
+        *("rm /etc/apt/apt.conf", "apt", "fail", "127.0.0.1:9"),
+    ),
+    "TensorRT that does not import": (
+        f"echo 'raise ImportError(\"libnvdla_compiler.so: cannot open shared object file\")' > {TENSORRT}",
+        *(f"rm {TENSORRT}", "tensorrt", "warn", "libnvdla_compiler.so"),
+    ),
+    "memory that others hold": (AVAILABLE % 200_000, AVAILABLE % 5_800_000, "memory", "fail", "programs hold 7.8"),
     "CPU torch": (wheels.torch("2.6.0+cpu", None), NO_TORCH, "torch", "warn", "built without CUDA"),
     "torch for CUDA 13": (wheels.torch("2.11.0+cu130", "13.0"), NO_TORCH, "torch", "warn", "built for CUDA 13.0"),
     "torch for another GPU": (wheels.torch("2.8.0", "12.6", "110"), NO_TORCH, "torch", "warn", "no kernel image"),
@@ -47,7 +64,7 @@ TRAPS = {
         *("systemctl stop squat.socket", "deploy", "fail", "Port 8000 is taken"),
     ),
     "no way to the hub": ("ip route add prohibit HUB", "ip route del prohibit HUB", "mirrors", "fail", "cannot reach"),
-}
+}  # fmt: skip
 
 
 def findings(host, level=None):
@@ -129,6 +146,7 @@ def sparse_models(fleet, repo, sizes):
 
 def test_what_cannot_fit_is_refused_before_any_download(fleet):
     nano = fleet.add("orin-nano")
+    nano.run(AVAILABLE % 7_000_000)
     sparse_models(fleet, "lab/Big-GGUF", {"Big-Q8_0.gguf": 7 * GB, "Big-Q4_K_M.gguf": 4 * GB, "Big-Q2_K.gguf": 2 * GB})
     fleet.chat |= {"model": "lab/Big-GGUF:Q8_0"}
     assert "quantisation of services.chat.model to Q4_K_M" in fleet.deploy(expect=1).only["error"]
@@ -147,3 +165,24 @@ def test_what_cannot_fit_is_refused_before_any_download(fleet):
     assert "services.chat.memory_fraction to 0.45" in fleet.plan(expect=1).only["error"]
     vllm["memory_fraction"] = 0.45
     assert fleet.plan(expect=3).only["memory"]["services"]["small"]["kv_cache"] == 224 << 20
+
+
+def test_memory_that_a_service_gives_up_counts_as_free(fleet):
+    nano = fleet.add("orin-nano")
+    fleet.deploy()
+    nano.run("systemd-run python3 -c 'import time; held = b\"x\" * (200 << 20); time.sleep(600)'")
+    nano.run(AVAILABLE % 100_000)
+    assert "the largest are python3 (pid " in findings(fleet.jetfleet("doctor").only)[0][2]
+    fleet.chat["env"] = {"RELEASE": "2"}
+    fleet.deploy()
+
+    fleet.chat["prompt_cache"] = 1024
+    assert "chat would take 1.6 GB, and 62" in fleet.deploy(expect=1).only["error"]
+    fleet.settings["check_memory"] = False
+    fleet.deploy()
+
+
+def test_edge_llm_is_refused_on_a_tensorrt_that_does_not_import(fleet, thor):
+    fleet.serve("edge_llm")
+    thor.run(TRAPS["TensorRT that does not import"][0])
+    assert "libnvdla_compiler.so" in fleet.deploy(expect=1).only["error"] and not thor.has("/opt/jetfleet")

@@ -39,7 +39,8 @@ CASES = {
     "library deleted": (f"rm {LIBRARY}", [BUILD, CHAT], "libllama.so.1.0.0 is missing", RESTARTS, ["/builds/"]),
     "library added": (
         "cd /opt/jetfleet/builds/*/; touch libggml-x.so", [BUILD], "does not belong", KEEPS, ["/builds/", "libggml-x"]),
-    "package removed": ("dpkg -r --force-depends libgomp1", ["packages"], "libgomp1", KEEPS, ["/dpkg/", "ld.so"]),
+    "package removed": ("dpkg -r --force-depends libgomp1", ["packages"], "libgomp1", KEEPS,
+                        ["/dpkg/", "ld.so", "packages.json"]),
     "user out of video": ("gpasswd -d jetfleet-chat video", ["user jetfleet-chat"], "video", KEEPS, ["/etc/g"]),
 }  # fmt: skip
 

@@ -9,6 +9,24 @@ from tests.lab.harness import ROOT, eventually
 from tests.terminal import Terminal
 
 MB = 1 << 20
+HELD_COMPILER = """#!/bin/sh
+case "$*" in *llama.c*) touch /var/tmp/held; until [ -e /var/tmp/go ]; do sleep 0.1; done ;; esac
+exec "$@"
+"""
+# A deploy asks the date after it has taken the lock and read the device, and before it changes anything.
+RELEASING_DATE = """#!/bin/sh
+flock -n /run/jetfleet/lock true || {
+    touch /var/tmp/go
+    until [ -e /run/jetfleet/jobs/build-*/result.json ]; do sleep 0.1; done
+}
+exec /bin/date "$@"
+"""
+# As systemd 245 with a clock that is behind: it knows only the units that were there at its last reload.
+SYSTEMCTL_245 = """#!/bin/sh
+[ "$1" = daemon-reload ] && ls /run/systemd/system > /run/known
+case "$1 $2" in "start jetfleet.job."*) grep -qsx "$2" /run/known || { echo "Unit $2 not found."; exit 5; } ;; esac
+exec /bin/systemctl "$@"
+"""
 
 
 def upgrade_slowly(fleet, board):
@@ -42,6 +60,25 @@ def test_each_stage_outlives_the_run(fleet, serving, cut_link):
     assert fleet.deploy().changed == []
     whole = [r for r in fleet.requests(serving)[earlier:] if r["path"].startswith("/blobs/") and not r["range"]]
     assert len(whole) == 1 and serving.compiles() == 2
+
+
+def test_build_that_ends_while_the_next_run_looks_is_not_done_again(fleet, thor):
+    fleet.chat["cmake_flags"] = ["-DCMAKE_C_FLAGS_RELEASE=-wrapper /usr/local/bin/held"]
+    thor.run("cd /usr/local/bin; cat > held; chmod +x held", stdin=HELD_COMPILER)
+    first = fleet.start("deploy", "--yes")
+    eventually(lambda: thor.has("/var/tmp/held"))
+    first.kill()
+    eventually(lambda: thor.attempt("flock -n /run/jetfleet/lock true").returncode == 0)
+    thor.run("cd /usr/local/bin; cat > date; chmod +x date", stdin=RELEASING_DATE)
+    fleet.deploy()
+    assert thor.compiles() == 1
+
+
+def test_job_starts_where_systemd_has_not_noticed_its_unit(fleet):
+    xavier = fleet.add("xavier-nx")
+    xavier.run("cd /usr/local/bin; cat > systemctl; chmod +x systemctl", stdin=SYSTEMCTL_245)
+    fleet.deploy()
+    assert xavier.answers()
 
 
 def test_silent_link_is_given_up_on_and_the_lock_frees_itself(fleet, serving):

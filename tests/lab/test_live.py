@@ -11,7 +11,8 @@ pytestmark = pytest.mark.xdist_group("live")
 
 FRANCE, PARIS = "What is the capital of France?", "The capital of France is Paris."
 KEY = "live-key-5d1e"
-SAY = "printf '%s\\n' \"$(cat)\" | systemd-run --quiet --wait --pipe --unit jetfleet-noise systemd-cat"
+# On the unit's own output. journald looks up any other writer by its pid, and loses one that has ended by then.
+SAY = "cat > /run/noise; echo >> /run/noise; systemd-run --quiet --wait --unit jetfleet-noise cat /run/noise"
 
 
 @pytest.fixture(scope="module")
@@ -73,6 +74,16 @@ def test_logs_of_each_kind_stay_text(fleet):
     time.sleep(3)
     assert fleet.jetfleet("logs", "--since", "2s", "--limit", thor.name).hosts[thor.name]["lines"] == []
     assert "wiped" in "".join(fleet.jetfleet("logs", "--since", "1h").hosts[thor.name]["lines"])
+
+
+def test_follow_loses_no_line_of_a_service_that_was_silent(fleet):
+    thor, _ = fleet.boards
+    thor.run("journalctl --rotate; journalctl --vacuum-time=1us; logger other news")
+    follow = fleet.start("logs", "--follow", "--lines", "1")
+    eventually(follow.output)
+    thor.run(SAY, stdin="alpha\nbeta\ngamma")
+    eventually(lambda: "gamma" in follow.output())
+    assert [follow.output().count(word) for word in ("alpha", "beta")] == [1, 1]
 
 
 def test_chat_with_each_board_and_a_conversation_with_one(fleet):

@@ -52,7 +52,7 @@ def test_failure_budget_and_boards_that_are_off(fleet):
     off, canary, first, second, third, last = fleet.add(*["thor"] * 6)
     off.device.power_off()
     for board in (first, third):
-        board.run("rm /dev/nvmap")
+        board.run("echo 87 > /etc/lab/gpu")  # no check before the change can tell
 
     result = fleet.deploy("--batch", "1", "--max-failures", "1", expect=1)
 
@@ -60,7 +60,7 @@ def test_failure_budget_and_boards_that_are_off(fleet):
     assert "2 failed, and --max-failures allows 1" in result.stderr
     assert canary.answers() and second.answers() and not last.has("/opt/jetfleet")
     with open(result.hosts[first.name]["log"]) as log:
-        assert "NvRmMemInitNvmap failed" in log.read()
+        assert "no kernel image" in log.read()
     assert fleet.deploy("--limit", f"{off.name},{last.name}", expect=1).statuses[last.name] == "changed"
     assert fleet.plan("--limit", off.name, expect=1).only["status"] == "unreachable"
 

@@ -28,15 +28,23 @@ def test_release_that_cannot_start_leaves_the_old_one_serving(fleet, serving):
 
 
 def test_first_release_that_fails_leaves_nothing_running(fleet, thor):
-    fleet.chat["env"] = {"LLAMA_ARG_N_GPU_LAYERS": "10"}
+    fleet.chat["env"] = {"LLAMA_ARG_DEVICE": "none"}
     failed = fleet.deploy(expect=1).only
     assert failed["status"] == "failed"
-    assert "not on the GPU" in failed["error"] and "offloaded 10/29" in failed["error"]
+    assert "not on the GPU" in failed["error"] and "CPU model buffer" in failed["error"]
     assert thor.pid() == 0 and not thor.has("/etc/systemd/system/jetfleet-*")
 
     fleet.settings["services"] = {}
     assert fleet.deploy().changed == ["service chat"]
     assert thor.attempt("id jetfleet-chat").returncode == 1
+
+
+def test_split_between_gpu_and_cpu_is_accepted_if_it_was_asked_for(fleet, thor):
+    fleet.chat["args"] = ["-ngl", "27"]
+    fleet.deploy()
+    assert "offloaded 27/29" in thor.journal("-u jetfleet-chat")
+    fleet.chat["args"] = ["-ngl", "0"]
+    assert "set backend: cpu" in fleet.deploy(expect=2).stderr
 
 
 def test_release_that_never_gets_ready_times_out(fleet, serving):
@@ -50,9 +58,15 @@ def test_gpu_that_is_gone_is_a_failure_every_time(fleet, serving):
     serving.run("rm /dev/nvmap; systemctl restart jetfleet-chat")
     for _ in range(2):
         assert "NvRmMemInitNvmap failed" in fleet.deploy(expect=1).only["error"]
-    serving.run("install -m 660 -g video /dev/null /dev/nvmap")
+    serving.run("install -m 440 -g video /dev/null /dev/nvmap")
     fleet.deploy()
     assert serving.answers()
+
+
+def test_unrelated_unit_that_is_enabled_is_no_drift(fleet, serving):
+    serving.run("systemctl disable --no-reload nvpmodel; systemctl enable --no-reload nvpmodel")
+    assert serving.run("systemctl show -p NeedDaemonReload --value jetfleet-chat") == "yes"
+    assert fleet.plan().changed == []
 
 
 def test_power_cut_during_a_trial_boots_the_proven_release(fleet, serving):

@@ -75,3 +75,27 @@ def test_only_reboot_reboots_and_wave_by_wave(fleet):
         assert board.device.pid() != boot and "MAXN" in board.run("nvpmodel -q")
         assert host["answers"] and host["pending_reboot"] == []
     assert set(fleet.deploy("--reboot").statuses.values()) == {"converged"}
+
+
+@pytest.mark.parametrize("kind", ["agx-orin", "thor"])
+def test_clocks_with_cores_offline_and_with_thors_names(fleet, kind):
+    board = fleet.add(kind)
+    fleet.settings |= {"services": {}, "system": {"max_clocks": True}}
+    fleet.deploy()
+    assert fleet.plan().changed == []
+    board.run("rm /run/jetson_clocks-gpu")
+    assert fleet.deploy().changed == ["system max_clocks"] and board.has("/run/jetson_clocks-gpu")
+
+
+def test_thor_takes_a_power_mode_that_gates_its_gpu(fleet, thor):
+    fleet.settings |= {"services": {}, "system": {"power_mode": "70W"}}
+    assert fleet.deploy().only["pending_reboot"] == ["power_mode"] and fleet.plan().changed == []
+    thor.power_cycle()
+    eventually(lambda: "120W" in thor.run("nvpmodel -q"), 20)
+    assert fleet.plan(expect=3).changed == ["system power_mode"]
+
+    fleet.deploy("--reboot")
+    assert "70W" in thor.run("nvpmodel -q") and fleet.plan().changed == []
+    fleet.settings["system"] = {}
+    fleet.deploy("--reboot")
+    assert "120W" in thor.run("nvpmodel -q")

@@ -57,7 +57,9 @@ def test_device_tree(compatible, soc, module):
         ("orin-nano", [toolkit("12.6"), toolkit("12.9")], "/usr/local/cuda-9", ("12.6", True)),
         ("orin-nano", [toolkit("12.6", cublas=False)], "/usr/local/cuda-12.6", ("12.6", False)),
         ("thor", [toolkit("12.8")], "/usr/local/cuda-12.8", ("13.0", False)),
-        ("xavier-nx", [toolkit("13.0"), toolkit("12.2")], None, ("12.2", True)),
+        ("xavier-nx", [toolkit("13.0"), toolkit("12.2")], None, ("11.4", False)),
+        ("orin-nano", [toolkit("12.6", nvml=False)], "/usr/local/cuda-12.6", ("12.6", False)),
+        ("orin-nano", [toolkit("12.2"), toolkit("12.4"), toolkit("13.0")], "/usr/local/cuda-13.0", ("12.4", True)),
     ],
 )
 def test_toolkit(kind, toolkits, link, chosen):
@@ -77,3 +79,8 @@ def test_any_text_from_a_device_gives_a_board_or_a_refusal(fact, text):
         assert platform(**{fact: text}).cuda_arch == "87"
     except NotSupported:
         assert fact in ("release", "compatible")
+
+
+def test_newer_toolkit_is_used_with_a_driver_that_runs_it():
+    toolkits = [toolkit("11.4"), toolkit("12.2")]
+    assert platform("xavier-nx", toolkits=toolkits, cuda_link=None, driver="12.2").toolkit.version == "12.2"

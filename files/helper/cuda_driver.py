@@ -1,0 +1,22 @@
+"""Run by itself, so that a driver that crashes or hangs takes nothing with it: `version` or `start`."""
+
+import ctypes
+import sys
+
+
+def call(driver: ctypes.CDLL, function: str, argument: object) -> None:
+    code, name = getattr(driver, function)(argument), ctypes.c_char_p()
+    if code:
+        driver.cuGetErrorName(code, ctypes.byref(name))
+        sys.exit(f"{function} gives {name.value.decode() if name.value else code}")
+
+
+if __name__ == "__main__":
+    driver, number = ctypes.CDLL("libcuda.so.1"), ctypes.c_int()
+    if sys.argv[1] == "version":
+        call(driver, "cuDriverGetVersion", ctypes.byref(number))
+        print(f"{number.value // 1000}.{number.value % 1000 // 10}")
+    else:
+        call(driver, "cuInit", 0)
+        call(driver, "cuDeviceGetCount", ctypes.byref(number))
+        sys.exit(None if number.value else "CUDA finds no device")

@@ -1,0 +1,42 @@
+"""Who holds the board's memory."""
+
+import os
+import pwd
+from collections import Counter
+from contextlib import suppress
+from typing import Dict, List
+
+from . import fs, process, releases, systemd
+from .fs import Json
+
+NAMED = 3
+
+
+def observe(drop_caches: bool = False) -> Json:
+    """The GPU driver keeps what its last user freed, until the caches are dropped."""
+    if drop_caches:
+        with suppress(OSError), open("/proc/sys/vm/drop_caches", "w") as file:
+            file.write("3")
+    users = {account.pw_uid: account.pw_name for account in pwd.getpwall()}
+    resident: Dict[str, int] = Counter()
+    others: List[Json] = []
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        status = dict(line.partition(":\t")[::2] for line in (fs.read_text(f"/proc/{pid}/status") or "").splitlines())
+        if "RssAnon" in status:
+            size, user = int(status["RssAnon"].split()[0]) << 10, users.get(int(status["Uid"].split()[0]), "")
+            resident[user] += size
+            if not user.startswith(releases.PREFIX):
+                others.append({"name": status["Name"], "pid": int(pid), "bytes": size})
+    running = [service for service in map(releases.Service, releases.names()) if systemd.invocation(service.unit)]
+    return {
+        "available": process.memory("MemAvailable"),
+        "others": sorted(others, key=lambda other: other["bytes"], reverse=True)[:NAMED],
+        # What a process holds on the GPU is not part of its resident size.
+        "services": {
+            service.name: {
+                "resident": resident[releases.PREFIX + service.name],
+                "budgeted": (service.release("current") or {}).get("memory"),
+            }
+            for service in running
+        },
+    }
