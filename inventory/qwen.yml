@@ -12,7 +12,13 @@ all:
     jetfleet:
       requires: {soc: thor}
       # A coding agent on the board. For one on your workstation: jetfleet opencode inventory/qwen.yml
-      opencode: {service: qwen, user: nvidia}
+      opencode:
+        service: qwen
+        user: nvidia
+        # Qwen's advice for coding.
+        temperature: 0.6
+        top_p: 0.95
+        compaction: {auto: true, prune: true}
       services:
         qwen:
           runtime: vllm

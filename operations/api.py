@@ -23,6 +23,8 @@ class Api:
     """The field that turns thinking on and off."""
     headers: dict[str, str] = field(default_factory=dict, repr=False)
     routes: tuple[str, ...] = CHAT_ROUTES
+    other_trials: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """By route: a request that has to succeed too."""
 
     def adapted(self, request: dict[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in request.items() if name not in self.refused} | self.fields

@@ -6,15 +6,17 @@ from typing import Any
 from jetfleet.errors import HostError
 from jetfleet.operations.runtimes.base import Runtime
 from jetfleet.operations.runtimes.vllm import Vllm
+from jetfleet.settings.schema import OpenCodeOptions
 
 PROVIDER = "jetfleet"
 # Its first request, with its instructions and tools, is about 8,000 tokens. A task needs some room beside that.
 SMALLEST_PROMPT, SMALLEST_CONTEXT = 12288, 16384
 LONGEST_ANSWER = 32000
 TOOLS = ("edit", "bash")
+AGENTS = ("build", "plan")
 
 
-def own_keys(name: str, service: Runtime, url: str, key: str, ask: bool) -> dict[str, Any]:
+def own_keys(name: str, service: Runtime, url: str, key: str, wanted: OpenCodeOptions) -> dict[str, Any]:
     api = service.api()
     if not api or not api.context:
         raise HostError(f"OpenCode needs a model and its context.\nSet services.{name}.model and context.")
@@ -37,6 +39,8 @@ def own_keys(name: str, service: Runtime, url: str, key: str, ask: bool) -> dict
     # Without `temperature` it never sends one.
     model = {"name": api.model, "tool_call": True, "temperature": True, "limit": limit, "options": api.fields}
     provider = {"npm": "@ai-sdk/openai-compatible", "options": {"baseURL": f"{url}/v1", "apiKey": key}}
+    sampling = wanted.model_dump(include={"temperature", "top_p"}, exclude_none=True)
+    compaction = wanted.compaction.model_dump(exclude_none=True)
     return {
         # OpenCode rewrites a file that lacks it.
         "$schema": "https://opencode.ai/config.json",
@@ -45,7 +49,9 @@ def own_keys(name: str, service: Runtime, url: str, key: str, ask: bool) -> dict
         "enabled_providers": [PROVIDER],
         "autoupdate": False,
         "share": "disabled",
-        "permission": dict.fromkeys(TOOLS, "ask" if ask else "allow"),
+        "permission": dict.fromkeys(TOOLS, "ask" if wanted.ask else "allow"),
+        **({"agent": dict.fromkeys(AGENTS, sampling)} if sampling else {}),
+        **({"compaction": compaction} if compaction else {}),
     }
 
 
@@ -56,7 +62,14 @@ def merged(theirs: dict[str, Any], ours: dict[str, Any]) -> dict[str, Any]:
     # The last rule that matches wins, so ours go last.
     others = {tool: rule for tool, rule in others.items() if tool not in ours["permission"]}
     providers = (theirs.get("provider") or {}) | ours["provider"]
-    return theirs | ours | {"provider": providers, "permission": others | rules}
+    tuning = {key: _over(theirs.get(key), ours[key]) for key in ("agent", "compaction") if key in ours}
+    return theirs | ours | tuning | {"provider": providers, "permission": others | rules}
+
+
+def _over(theirs: object, ours: object) -> object:
+    if isinstance(theirs, dict) and isinstance(ours, dict):
+        return theirs | {key: _over(theirs.get(key), value) for key, value in ours.items()}
+    return ours
 
 
 def _no_looser(theirs: object, ours: str) -> object:

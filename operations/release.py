@@ -113,6 +113,7 @@ class Release:
                 "health": by_command if gate.command else {"path": gate.path},
                 "loopback": gate.loopback,
                 "request": api and api.trial,
+                "other_requests": api.other_trials if api else {},
                 "headers": api.headers if api else {},
                 "gpu": gate.gpu,
             },

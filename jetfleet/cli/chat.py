@@ -93,6 +93,7 @@ def opencode(inventory: Any, limit: tuple[str, ...], service: str | None) -> Non
     fleet = options.load_fleet(inventory, limit)
     from jetfleet.operations.opencode_config import own_keys
     from jetfleet.operations.survey import runtimes_of
+    from jetfleet.settings.schema import OpenCodeOptions
 
     exposed = [
         (target, name, runtime, runtime.expose)
@@ -111,6 +112,6 @@ def opencode(inventory: Any, limit: tuple[str, ...], service: str | None) -> Non
     key = f"{{file:{expose.api_key.path.resolve()}}}" if expose.api_key.path else f"{{env:{expose.api_key.env}}}"
     own = fleet.settings[target.name].opencode
     try:
-        options.print_json(own_keys(name, runtime, url, key, ask=own.ask if own else True))
+        options.print_json(own_keys(name, runtime, url, key, own or OpenCodeOptions()))
     except HostError as error:
         raise InventoryError(str(error)) from None

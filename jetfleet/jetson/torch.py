@@ -28,10 +28,18 @@ class TorchBuild:
     """Wheels of shared libraries that torch loads and does not ask for."""
     needs_toolkit: bool = False
     has_cuda: bool = True
+    preferred: tuple[str, ...] = ()
+    """Versions that are taken unless a requirement or the lock file has others."""
 
     @property
     def identity(self) -> object:
-        return astuple(self)
+        """What a lock depends on, which preferences are not."""
+        return astuple(self)[:-1]
+
+    def preferences(self, locked: Mapping[str, str]) -> dict[str, str]:
+        """A locked version stays if it is of this build, such as +cu130."""
+        named = dict(line.split("==") for line in self.preferred)
+        return {name: v for name, v in named.items() if Version(locked.get(name, "0")).local != Version(v).local}
 
     def lacks(self, name: str) -> str:
         if self.inherited:
@@ -67,11 +75,17 @@ JETPACK_6 = TorchBuild(
     wheel_pattern="-linux_",
     numpy_1=True,
     packages=("libopenblas-dev", "libcudnn9-cuda-12"),
-    libraries=("nvidia-cudss-cu12",),
+    # From 1.0 the library has another name than this torch loads.
+    libraries=("nvidia-cudss-cu12==0.7.1.6",),
     needs_toolkit=True,
 )
 # Not the sbsa/cu130 index: its wheels find CUDA on an Orin, and then have no kernel for it.
-JETPACK_7 = TorchBuild(index="https://download.pytorch.org/whl/cu130", wheel_pattern=r"\+cu130-")
+JETPACK_7 = TorchBuild(
+    index="https://download.pytorch.org/whl/cu130",
+    wheel_pattern=r"\+cu130-",
+    preferred=("torch==2.13.0+cu130", "torchvision==0.28.0+cu130", "torchaudio==2.11.0+cu130"),
+)
+# Only Edge-LLM uses it, and names the version.
 WITHOUT_CUDA = TorchBuild(index="https://download.pytorch.org/whl/cpu", has_cuda=False)
 
 # First L4T, first L4T after it, families, Python or None for any

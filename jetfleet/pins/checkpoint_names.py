@@ -8,6 +8,7 @@ NEVER = re.compile(
     re.IGNORECASE,
 )
 PICKLED = re.compile(r"\.(bin|pt|pth)(\.index\.json)?$")
+CONSOLIDATED, SHARDED = (re.compile(rf"{stem}.*\.safetensors(\.index\.json)?") for stem in ("consolidated", "model"))
 
 
 def choose(files: Iterable[str]) -> list[str]:
@@ -23,3 +24,10 @@ def choose(files: Iterable[str]) -> list[str]:
     if not {"config.json", "params.json"}.intersection(names):
         raise ValueError("has no config.json")
     return names
+
+
+def one_copy(names: list[str], prefer_consolidated: bool) -> list[str]:
+    """Mistral's repositories hold their weights both in their own format and in Hugging Face's."""
+    consolidated, sharded = ([name for name in names if kind.fullmatch(name)] for kind in (CONSOLIDATED, SHARDED))
+    unwanted = (sharded if prefer_consolidated else consolidated) if consolidated and sharded else []
+    return [name for name in names if name not in unwanted]

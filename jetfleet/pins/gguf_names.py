@@ -8,6 +8,8 @@ from pathlib import PurePosixPath
 from jetfleet.settings.sources import SHARD
 
 QUANT = re.compile(r"[-._/]((?:UD-)?I?Q\d\w*|B?F16)[-./]", re.IGNORECASE)
+# Projectors, importance matrices and draft heads, by llama.cpp's own rule. Case matters: a model may have -MTP-.
+SIDECAR = re.compile("(?i:mmproj)|imatrix|mtp-|dflash-|eagle3-|dspark-")
 
 
 def parts_of(name: str) -> list[str]:
@@ -20,7 +22,8 @@ def parts_of(name: str) -> list[str]:
 def choose(files: Iterable[str], quant: str) -> list[str]:
     """The file, or the parts, that `quant` means."""
     present = [name for name in files if name.lower().endswith(".gguf")]
-    models = sorted({parts_of(name)[0] for name in present if "mmproj" not in name.lower()})
+    names = {name: PurePosixPath(name).name for name in present}
+    models = sorted({parts_of(n)[0] for n, base in names.items() if quant in (n, base) or not SIDECAR.search(base)})
     # A whole word: Q2_K is not Q2_K_L, and F16 is not BF16.
     word = re.compile(rf"(^|[-._/]){re.escape(quant)}[-./]", re.IGNORECASE)
     matches = [name for name in models if quant in (name, PurePosixPath(name).name) or word.search(name)]

@@ -102,7 +102,15 @@ class Repository:
 
 def in_registry(pins: Pins, reference: Reference, machine: str, mirrors: Mirrors) -> Pin:
     architecture, repository = ARCHITECTURES.get(machine, machine), Repository.of(reference, mirrors)
-    return pins.get(f"image {reference} {architecture}", lambda: repository.describe(reference.version, architecture))
+    return pins.get(_key(reference, machine), lambda: repository.describe(reference.version, architecture))
+
+
+def is_pinned(pins: Pins, reference: Reference, machine: str) -> bool:
+    return _key(reference, machine) in pins.saved and not pins.upgrade
+
+
+def _key(reference: Reference, machine: str) -> str:
+    return f"image {reference} {ARCHITECTURES.get(machine, machine)}"
 
 
 def on_workstation(pins: Pins, name: str, machine: str) -> str:

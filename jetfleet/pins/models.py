@@ -28,6 +28,14 @@ class Weights:
     def size(self) -> int:
         return sum(file.size or 0 for file in self.files)
 
+    @property
+    def names(self) -> list[str]:
+        return [file.name for file in self.files]
+
+    def one_copy(self, prefer_consolidated: bool = False) -> "Weights":
+        kept = checkpoint_names.one_copy(self.names, prefer_consolidated)
+        return Weights(tuple(file for file in self.files if file.name in kept), self.facts)
+
 
 def gguf(pins: Pins, model: Model, settings: Settings) -> Weights:
     if model.url and model.sha256:

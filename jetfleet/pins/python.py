@@ -1,5 +1,6 @@
 """Locking a venv's packages for one kind of board, around the torch that suits it."""
 
+import email
 import os
 import re
 import tarfile
@@ -15,6 +16,7 @@ from packaging.version import Version
 from jetfleet.errors import HostError
 from jetfleet.files.helper.errors import Failure
 from jetfleet.jetson.interpreter import Interpreter
+from jetfleet.jetson.tables import ADDED_PACKAGES, PYPI_AS_OF
 from jetfleet.jetson.torch import FAMILY, TorchBuild
 from jetfleet.pins.lockfile import Pin, PinnedFile
 from jetfleet.pins.origins import Blob
@@ -37,6 +39,9 @@ class Needs:
     extras: tuple[str, ...] = ()
     overrides: tuple[str, ...] = ()
     always_torch: bool = False
+    excluded: tuple[str, ...] = ()
+    is_ours: bool = False
+    """Whether jetfleet chose the project, and so has to choose the versions that it leaves open."""
 
 
 @dataclass(frozen=True)
@@ -76,8 +81,14 @@ def lock(pins: Pins, name: str, needs: Needs, python: Interpreter, torch: TorchB
             # A changed requirement should move only what it has to.
             relatives = [pin for other, pin in pins.saved.items() if other.startswith(family)]
             relatives = [] if pins.upgrade else [*relatives, pins.saved.get(key, Pin())]
-            resolver.preferences = {n: v for pin in relatives for n, v in pin.facts.get("packages", {}).items()}
+            locked = {n: v for pin in relatives for n, v in pin.facts.get("packages", {}).items()}
+            added = {
+                name: ADDED_PACKAGES[name] for name in needs.requirements if needs.is_ours and name in ADDED_PACKAGES
+            }
+            resolver.preferences, resolver.excluded = added | locked | torch.preferences(locked), needs.excluded
             resolver.options = ["--refresh"] if pins.upgrade else []
+            # A mirror need not say when a file was published.
+            resolver.as_of = PYPI_AS_OF if needs.is_ours and not (pins.upgrade or mirrors.python or locked) else None
             try:
                 return _Locking(pins, needs, resolver, torch, mirrors).pin()
             except Failure as failure:
@@ -136,6 +147,9 @@ class _Locking:
         sees_torch = "transformers" in packages and bool(self.torch.inherited)
         wanted = [name for name in FAMILY if name in packages]
         if wanted or sees_torch or self.needs.always_torch:
+            # That numpy has no wheels for later Pythons.
+            if "numpy" not in packages and self.resolver.interpreter.release <= (3, 13):
+                self.resolver.preferences = {"numpy": ADDED_PACKAGES["numpy"], **self.resolver.preferences}
             packages = self._resolve_with_torch(sorted({"torch", *wanted}), "transformers" in packages)
         pin = _as_pin(self.pins, packages, self.needs.project, self.resolver.interpreter, self.mirrors.python)
         if torch := [name for name in FAMILY if name in packages]:
@@ -144,8 +158,7 @@ class _Locking:
 
     def _resolve_with_torch(self, family: list[str], has_transformers: bool) -> dict[str, Package]:
         torch = self.torch
-        for name in family:
-            self._shelve(name)
+        wheels = {name: wheel for member in family for name, wheel in self._shelve(member).items()}
         # An override would let a package that needs numpy 2 in beside numpy 1.
         overrides = self._overrides(without=("numpy", *FAMILY) if torch.numpy_1 else FAMILY)
         # With this extra, transformers says itself which torch each of its releases needs.
@@ -155,24 +168,39 @@ class _Locking:
             packages = self._resolve(additions, [*torch.versions, *(["numpy<2"] if torch.numpy_1 else [])], overrides)
         except Failure as failure:
             raise Failure(f"{failure}\nThis board's torch is {torch}. Loosen the requirement, or set torch.") from None
+        packages |= wheels
         for file in (package.file for name in FAMILY if (package := packages.get(name)) and package.file):
             if not re.search(torch.wheel_pattern, file.path):
                 raise Failure(f"{torch.index} offers {file.path}, which is not built for this board. Set torch.")
         return packages | (self.resolver.resolve(torch.libraries, ["--no-deps"]) if torch.libraries else {})
 
-    def _shelve(self, name: str) -> None:
-        torch = self.torch
+    def _shelve(self, name: str) -> dict[str, Package]:
+        """NVIDIA's builds are numbered like 2.1.0a0+41361538, which a plain torch>=2.1 would rule out.
+
+        A stub with the final number stands in for one. If that is a wheel to install, it is returned.
+        """
+        torch, resolver = self.torch, self.resolver
         wheels = {str(parse_wheel_filename(_unquoted_name(url))[0]): url for url in torch.wheels}
         if name in torch.inherited:
-            # NVIDIA's builds are numbered like 2.1.0a0+41361538, which a plain torch>=2.1 would rule out.
-            self.resolver.stub(name, Version(torch.inherited[name]).base_version)
+            resolver.stub(name, Version(torch.inherited[name]).base_version)
         elif name in wheels:
             url = wheels[name] if "://" in wheels[name] else (self.pins.folder / wheels[name]).resolve().as_uri()
-            self.resolver.from_file(name, self.mirrors.http_url(url))
+            resolver.from_file(name, self.mirrors.http_url(url))
+            if (version := parse_wheel_filename(_unquoted_name(url))[1]).is_prerelease:
+                wheel = resolver.resolve([name], ["--no-deps"])
+                resolver.stub(name, version.base_version, self._requirements_of(wheel[name]))
+                return wheel
         elif torch.index:
-            self.resolver.from_index(name, self.mirrors.http_url(torch.index))
+            resolver.from_index(name, self.mirrors.http_url(torch.index))
         else:
             raise Failure(torch.lacks(name))
+        return {}
+
+    def _requirements_of(self, wheel: Package) -> list[str]:
+        assert wheel.file
+        with zipfile.ZipFile(_on_workstation(self.pins, wheel.file)) as archive:
+            name = next(name for name in archive.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name))
+            return email.message_from_bytes(archive.read(name)).get_all("Requires-Dist", [])
 
     def _setting(self, name: str) -> list[str]:
         return [line for path in self.needs.project.files(self.needs.files) for line in uv_settings(path).get(name, [])]
@@ -209,15 +237,23 @@ def _as_pin(pins: Pins, packages: dict[str, Package], project: Project, python: 
 
 def _build_tools(pins: Pins, archive: PinnedFile, python: Interpreter, index: str | None) -> list[PinnedFile]:
     """A package with no wheel is built on the board, offline, so what that takes is locked too."""
-    url = str(archive.url)
-    path = path_of(url) if _is_local(archive) else pins.depot.file(Blob(archive.path, archive.sha256, url=url))
-    tools = tomli.loads(_pyproject_in(path)).get("build-system", {}).get("requires", USUAL_BUILD_TOOLS)
+    tools = (
+        tomli.loads(_pyproject_in(_on_workstation(pins, archive)))
+        .get("build-system", {})
+        .get("requires", USUAL_BUILD_TOOLS)
+    )
     with Resolver.open(python, index) as resolver:
         resolver.stub("torch", NO_SUCH_BUILD)
+        resolver.preferences = ADDED_PACKAGES
         found = resolver.resolve([*tools, *(USUAL_BUILD_TOOLS if "setuptools" in " ".join(tools) else ())])
     if "torch" in found:
         raise Failure(f"{archive.path} has no wheel for this board, and needs torch to build. Name a wheel of it.")
     return [package.file for package in found.values() if package.file]
+
+
+def _on_workstation(pins: Pins, file: PinnedFile) -> Path:
+    url = str(file.url)
+    return path_of(url) if _is_local(file) else pins.depot.file(Blob(file.path, file.sha256, url=url))
 
 
 def _pyproject_in(archive: Path) -> str:

@@ -53,6 +53,8 @@ class Resolver:
         self.shelf.mkdir()
         self.preferences: Mapping[str, str] = {}
         self.options: Sequence[str] = ()
+        self.excluded: Sequence[str] = ()
+        self.as_of: str | None = None
 
     @classmethod
     @contextmanager
@@ -60,11 +62,15 @@ class Resolver:
         with tempfile.TemporaryDirectory(prefix="jetfleet-") as scratch:
             yield cls(Path(scratch).resolve(), interpreter, index)
 
-    def stub(self, name: str, version: str, extras: Sequence[str] = ()) -> None:
-        """Stands for a package that is there already. `extras` are its requirements that depend on an extra."""
+    def stub(self, name: str, version: str, requirements: Sequence[str] = ()) -> None:
+        """Stands for a package that is there already. `requirements` are those of its own that still count."""
         stem = f"{name.replace('-', '_')}-{version}"
-        provided = sorted({extra for line in extras for extra in re.findall(r"""extra *== *['"]([^'"]+)""", line)})
-        fields = [f"Provides-Extra: {extra}" for extra in provided] + [f"Requires-Dist: {line}" for line in extras]
+        provided = sorted(
+            {extra for line in requirements for extra in re.findall(r"""extra *== *['"]([^'"]+)""", line)}
+        )
+        fields = [f"Provides-Extra: {extra}" for extra in provided] + [
+            f"Requires-Dist: {line}" for line in requirements
+        ]
         self._page(name, f'<a href="{stem}-py3-none-any.whl"></a>')
         with zipfile.ZipFile(self.shelf / name / f"{stem}-py3-none-any.whl", "w") as wheel:
             metadata = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}", *fields]
@@ -91,7 +97,8 @@ class Resolver:
         root: Path | None = None,
     ) -> dict[str, Package]:
         """`arguments` may name files of requirements. Relative paths start at `root`. Raises Failure."""
-        for name, lines in {"in": requirements, "constraints": constraints, "overrides": overrides}.items():
+        lists = {"constraints": constraints, "overrides": overrides, "excludes": self.excluded}
+        for name, lines in {"in": requirements, **lists}.items():
             (self.scratch / f"{name}.txt").write_text("".join(f"{line}\n" for line in lines), "utf-8")
         lock = self.scratch / "pylock.toml"
         preferred = (f"{{name={json.dumps(n)}, version={json.dumps(v)}}}" for n, v in self.preferences.items())
@@ -99,7 +106,10 @@ class Resolver:
         command = [find_uv_bin(), "pip", "compile", "--quiet", "--no-config", "--color=never", *self.options]
         command += arguments
         command += [f"{self.scratch}/in.txt", f"--output-file={lock}", f"--index={self.shelf.as_uri()}"]
-        command += [f"--{name}={self.scratch}/{name}.txt" for name in ("constraints", "overrides")]
+        command += [f"--{name}={self.scratch}/{name}.txt" for name in lists]
+        if self.as_of:  # nothing on the shelf has a date
+            command += [f"--exclude-newer={self.as_of}"]
+            command += [f"--exclude-newer-package={page.name}=false" for page in self.shelf.iterdir()]
         command += [f"--python={sys.executable}", f"--python-version={self.interpreter.version}"]
         command += [f"--python-platform={self._platform}", f"--cache-dir={cache.folder('uv')}"]
         command += [f"--default-index={self.index}"] if self.index else []

@@ -99,11 +99,26 @@ class SystemSettings(Section):
         return size
 
 
-class OpenCodeSettings(Section):
-    service: ServiceName
-    user: Annotated[Text, matching(r"[A-Za-z_][\w.-]*", "a user's name")]
+class Compaction(Section):
+    """OpenCode's keys of these names."""
+
+    auto: bool | None = None
+    prune: bool | None = None
+    reserved: Annotated[Number, Field(ge=0)] | None = None
+
+
+class OpenCodeOptions(Section):
     ask: bool = True
     """Before edits and shell commands."""
+    temperature: Annotated[float, Field(ge=0, le=2)] | None = None
+    """For its build and plan agents. Unless set, the user's own setting or the server's default applies."""
+    top_p: Annotated[float, Field(gt=0, le=1)] | None = None
+    compaction: Compaction = Compaction()
+
+
+class OpenCodeSettings(OpenCodeOptions):
+    service: ServiceName
+    user: Annotated[Text, matching(r"[A-Za-z_][\w.-]*", "a user's name")]
 
 
 ServiceT = TypeVar("ServiceT", bound=ServiceSettings)

@@ -56,6 +56,9 @@ class Runtime(ServiceSettings):
         """Why the board cannot run this, and what would work."""
         return None
 
+    def warnings(self, context: Context) -> list[str]:
+        return []
+
     def demand(self, context: Context) -> Demand:
         """Of the board's memory."""
         return Demand(unknown="all")
@@ -81,9 +84,11 @@ def describe(board: Platform) -> str:
     return f"this board is {board.family.capitalize()} with JetPack {board.jetpack} (L4T {board.l4t})"
 
 
-def unfit_precision(name: str, facts: Mapping[str, Any], board: Platform) -> str | None:
+def newer_precision(name: str, facts: Mapping[str, Any], board: Platform) -> str | None:
+    """The model's, if this board's GPU has no instructions for it."""
     named = re.search(r"(?<![a-z])(NVFP4|FP8)(?![a-z0-9])", name, re.IGNORECASE)
-    precision = facts.get("precision") or (named and named[1].upper())
-    if precision and board.family != "thor":
-        return f"{name} is {precision}, which only Thor's GPU can run.\nChoose an FP16, INT8 or INT4 (AWQ, GPTQ) model."
-    return None
+    return None if board.family == "thor" else facts.get("precision") or (named[1].upper() if named else None)
+
+
+def unfit_precision(name: str, precision: str) -> str:
+    return f"{name} is {precision}, which only Thor's GPU can run.\nChoose an FP16, INT8 or INT4 (AWQ, GPTQ) model."

@@ -34,5 +34,5 @@ def python_in(context: Context, found: Image | None) -> Interpreter | None:
     return Interpreter(**facts) if facts else None
 
 
-def awaiting(context: Context, found: Image | None, *meanwhile: Resource) -> list[Resource]:
-    return [found or Docker(), *meanwhile, Services(awaited=(context.service,))]
+def awaiting(context: Context, found: Image | None, *meanwhile: Resource, gpu: bool = True) -> list[Resource]:
+    return [found or Docker(), *meanwhile, Services(awaited=(context.service,), awaits_gpu=gpu)]

@@ -1,26 +1,35 @@
 """NVIDIA's TensorRT Edge-LLM server, from its wheel or built from source."""
 
+import json
 from dataclasses import replace
 from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 
 from jetfleet.jetson import torch as torches
-from jetfleet.jetson.edge_llm import RELEASES, WHEEL_VERSION, has_wheel, versions_for
+from jetfleet.jetson.edge_llm import RELEASES, WHEEL_VERSION, default_version, fuses_wrongly, has_wheel, versions_for
 from jetfleet.jetson.platform import Platform
 from jetfleet.operations.api import CHAT_ROUTES, Api
 from jetfleet.operations.memory import EDGE_LLM_OVERHEAD, Demand
 from jetfleet.operations.release import Gate, Release, cache_of, service_user
 from jetfleet.operations.resources.base import Resource
-from jetfleet.operations.resources.cmake import GB, CMakeBuild
 from jetfleet.operations.resources.model import ModelFiles
-from jetfleet.operations.resources.packages import Packages, cuda_toolkit
+from jetfleet.operations.resources.packages import TENSORRT, Packages, cuda_toolkit
 from jetfleet.operations.resources.services import Services
 from jetfleet.operations.resources.stored import StoredFolder
-from jetfleet.operations.resources.trees import Tree
+from jetfleet.operations.resources.trees import Links, Tree
 from jetfleet.operations.resources.venv import Venv
 from jetfleet.operations.runtimes import python
-from jetfleet.operations.runtimes.base import IN_PLAIN_SIGHT, ON_LOOPBACK, Context, Runtime, describe, unfit_precision
+from jetfleet.operations.runtimes.base import (
+    IN_PLAIN_SIGHT,
+    ON_LOOPBACK,
+    Context,
+    Runtime,
+    describe,
+    newer_precision,
+    unfit_precision,
+)
+from jetfleet.operations.runtimes.edge_build import PLUGIN, native_build
 from jetfleet.pins import models, sources
 from jetfleet.pins.project import Project
 from jetfleet.pins.python import Needs
@@ -30,8 +39,7 @@ from jetfleet.settings.values import CMakeFlag, Number, Text, matching
 from jetfleet.text import fingerprint
 
 UPSTREAM = "https://github.com/NVIDIA/TensorRT-Edge-LLM"
-PLUGIN = "libNvInfer_edgellm_plugin.so"
-TO_RUN = Packages(("python3-libnvinfer",))
+TO_RUN = Packages((TENSORRT,))
 TO_BUILD = Packages(("libnvinfer-dev", "libnvonnxparsers-dev", "python3-dev"))
 WHEEL_CHECK = "import tensorrt, tensorrt_edgellm.runtime as runtime; runtime.load()"
 USE_INSTEAD = {
@@ -58,14 +66,14 @@ class EdgeLlm(Runtime):
     version: (
         Annotated[Text, matching("|".join(RELEASES).replace(".", r"\."), f"one of {', '.join(RELEASES)}")] | None
     ) = None
-    """The newest that runs on the board unless set."""
+    """Unless set, the newest up to 0.11.0 that runs on the board."""
     install: Literal["wheel", "source"] | None = None
     """The wheel where it supports the board, unless set."""
     source: SourceSetting | None = None
     """Another tree than that version's own."""
     cmake_flags: tuple[CMakeFlag, ...] = ()
     torch: Torch = "install"
-    """For the releases before 0.10.1, which export the model with it."""
+    """For the releases before 0.10.1, which export the model with it, and for weights in .bin files."""
     start_timeout: Annotated[Number, Field(ge=1, le=86400)] = 3600
     """Seconds. The first start builds engines."""
 
@@ -89,22 +97,28 @@ class EdgeLlm(Runtime):
             return f"Edge-LLM needs Thor, or Orin with JetPack 6.2; {describe(board)}.\nSet {key}.runtime to llama_cpp."
         if self.install == "wheel" and not has_wheel(self.version or WHEEL_VERSION, board):
             return (
-                f"Edge-LLM's wheel is {WHEEL_VERSION}, for Thor on JetPack 7 and Orin on 7.2; {describe(board)}."
+                f"Edge-LLM has wheels from {WHEEL_VERSION}, for Thor on JetPack 7 and Orin on 7.2; {describe(board)}."
                 f"\nSet {key}.install to source, which can build {', '.join(possible)}."
             )
         if self.version and self.version not in possible:
             fix = f"Set {key}.version to {' or '.join(possible)}."
             return f"Edge-LLM {self.version} does not run here; {describe(board)}.\n{fix}"
-        return unfit_precision(self.model.name, self._weights(context).facts, board)
+        precision = newer_precision(self.model.name, self._weights(context).facts, board)
+        return precision and unfit_precision(self.model.name, precision)
 
     def demand(self, context: Context) -> Demand:
-        return Demand.of(self._weights(context), self.context, "f16", EDGE_LLM_OVERHEAD, self.batch_size)
+        weights = self._weights(context)
+        demand = Demand.of(weights, self.context, "f16", EDGE_LLM_OVERHEAD, self.batch_size)
+        if RELEASES[self._version(context.board)].has_new_server:
+            return demand
+        # Its first start exports the model, which takes up to three times the weights. Nothing else is loaded yet.
+        return replace(demand, overhead=max(demand.overhead, 2 * weights.size - demand.kv))
 
     def resources(self, context: Context) -> list[Resource]:
         board, name = context.board, context.service
-        version = self.version or versions_for(board)[-1]
+        version = self._version(board)
         from_source = self.install == "source" or self.source or self.cmake_flags or not has_wheel(version, board)
-        venv, env, parts = self._built(context, version) if from_source else self._from_wheel(context)
+        venv, env, parts = self._built(context, version) if from_source else self._from_wheel(context, version)
         weights = self._weights(context)
         # An engine is about as large as its weights, and the old server keeps an ONNX copy too.
         model = ModelFiles(
@@ -112,15 +126,16 @@ class EdgeLlm(Runtime):
         )
         # Its own cache key leaves out the versions that an engine is tied to.
         cache = f"edge-llm-{version}-{fingerprint(board.tensorrt, board.l4t, [part.path for part in parts])}"
+        home, starter = cache_of(name, cache), ["-m"]
+        if not RELEASES[version].has_new_server:
+            parts.append(launcher := Links("edge-llm", {}, python.programs("launch.py")))
+            settings = {"models": [self.model.name], "cache": f"{home}/.cache/edgellm"}
+            starter = [f"{launcher.folder}/launch.py", json.dumps(settings)]
+        env |= {"__LUNOWUD": "-peep:fc_h_fusion=off"} if fuses_wrongly(version, board) else {}
         release = Release(
             service=name,
-            command=(
-                venv.interpreter,
-                "-m",
-                "experimental.server",
-                *self._arguments(version, model, cache_of(name, cache)),
-            ),
-            env={**env, "HOME": cache_of(name, cache), "HF_HUB_OFFLINE": "1", **self.env},
+            command=(venv.interpreter, *starter, "experimental.server", *self._arguments(version, model, home)),
+            env={**env, "HOME": home, "HF_HUB_OFFLINE": "1", **self.env},
             port=self.port,
             # TensorRT has no way to run on the CPU, so an answer is all the proof that it takes.
             gate=Gate(self.start_timeout, {"proof": []}),
@@ -136,8 +151,15 @@ class EdgeLlm(Runtime):
     def _max_input(self) -> int:
         return self.max_input or self.context - min(self.context // 2, 4096)
 
+    def _version(self, board: Platform) -> str:
+        return self.version or default_version(board)
+
     def _weights(self, context: Context) -> models.Weights:
-        return models.checkpoint(context.pins, self.model, context.settings)
+        return models.checkpoint(context.pins, self.model, context.settings).one_copy()
+
+    def _torch_to_read(self, context: Context) -> Torch:
+        """The new server reads safetensors without torch."""
+        return "auto" if any(name.endswith(".safetensors") for name in self._weights(context).names) else self.torch
 
     def _arguments(self, version: str, model: ModelFiles, cache: str) -> tuple[str, ...]:
         common: tuple[str, ...] = (
@@ -154,20 +176,18 @@ class EdgeLlm(Runtime):
         named = ("--served-model-name", self.model.name, "--cache-dir", cache, "--enable-auto-tool-choice")
         return (model.folder, *common, *named, *self.args)
 
-    def _from_wheel(self, context: Context) -> tuple[Venv, dict[str, str], list[StoredFolder]]:
-        needs = Needs(Project.beside_inventory(context.pins), (f"tensorrt-edgellm[server]=={WHEEL_VERSION}",))
-        venv = python.venv(
-            context, needs, "auto", True, service_user(context.service, context.board), check=WHEEL_CHECK
-        )
+    def _from_wheel(self, context: Context, version: str) -> tuple[Venv, dict[str, str], list[StoredFolder]]:
+        # The builder needs transformers to convert a tokenizer that has no tokenizer.json.
+        extras = "server" if "tokenizer.json" in self._weights(context).names else "server,server-tools"
+        needs = Needs(Project.beside_inventory(context.pins), (f"tensorrt-edgellm[{extras}]=={version}",), is_ours=True)
+        user = service_user(context.service, context.board)
+        venv = python.venv(context, needs, self._torch_to_read(context), True, user, check=WHEEL_CHECK)
         return venv, python.environment(venv), []
 
     def _built(self, context: Context, version: str) -> tuple[Venv, dict[str, str], list[StoredFolder]]:
-        board, source = context.board, self.source or Source(git=UPSTREAM, ref=RELEASES[version].commit)
+        board, source = context.board, self.source or Source(git=UPSTREAM, ref=RELEASES[version].ref)
         origin, venv = sources.origin(context.pins, source, context.settings), self._venv(context, source, version)
-        outputs = (f"**/{PLUGIN}*", "**/*_edgellm_runtime*.so")
-        build = CMakeBuild(
-            "edge-llm", origin, source.subdir, self._flags(board, venv), "all", outputs, board, True, 4 * GB
-        )
+        build = native_build(board, origin, source.subdir, venv, self.cmake_flags)
         # The server looks for its bindings in the checkout's own build folder.
         tree = Tree("edge-llm", origin, {f"{source.subdir}/build/pybind".lstrip("/"): build.folder})
         env = python.environment(venv, tree.folder, (source.subdir, f"{source.subdir}/experimental".lstrip("/")))
@@ -177,8 +197,10 @@ class EdgeLlm(Runtime):
         project, user = Project.of(context.pins, source, context.settings), service_user(context.service, context.board)
         if RELEASES[version].has_new_server:
             needs = Needs(project, files=("pyproject.toml",), extras=("server", "server-tools", "native-build"))
-            return python.venv(context, needs, "auto", True, user)
-        needs = Needs(project, ("pybind11", "fastapi", "uvicorn"), ("requirements.txt",))
+            return python.venv(
+                context, replace(needs, is_ours=not self.source), self._torch_to_read(context), True, user
+            )
+        needs = Needs(project, ("pybind11", "fastapi", "uvicorn"), ("requirements.txt",), is_ours=not self.source)
         if not version.startswith("0.7."):
             needs = replace(needs, files=("requirements.txt", "requirements-server.txt"))
         if context.board.l4t_major >= 38 or self.torch != "install":
@@ -186,20 +208,3 @@ class EdgeLlm(Runtime):
         # JetPack 6 has no CUDA build of the torch that is pinned, nor the Python for the numpy that is. Only the
         # export uses them, and that runs on the CPU.
         return python.venv(context, replace(needs, overrides=("numpy>=2",)), torches.WITHOUT_CUDA, True, user)
-
-    def _flags(self, board: Platform, venv: Venv) -> tuple[str, ...]:
-        flags = {
-            "CMAKE_BUILD_TYPE": "Release",
-            # Without it CMake builds for desktop GPUs, also on the board itself.
-            "CMAKE_TOOLCHAIN_FILE": "cmake/aarch64_linux_toolchain.cmake",
-            "EMBEDDED_TARGET": f"jetson-{board.family}",
-            "CUDA_CTK_VERSION": board.toolkit.version,
-            "CUDA_DIR": board.toolkit.home,
-            "CMAKE_CUDA_COMPILER": f"{board.toolkit.home}/bin/nvcc",
-            "TRT_PACKAGE_DIR": "/usr",
-            "ENABLE_CUTE_DSL": "ALL",
-            "BUILD_PYTHON_BINDINGS": "ON",
-            "Python_EXECUTABLE": venv.interpreter,
-            "pybind11_DIR": f"{venv.folder}/lib/python{venv.python.minor}/site-packages/pybind11/share/cmake/pybind11",
-        }
-        return (*(f"-D{name}={value}" for name, value in flags.items()), *self.cmake_flags)

@@ -3,11 +3,13 @@
 from dataclasses import replace
 from typing import Annotated, Literal
 
+from packaging.version import Version
 from pydantic import Field
 
 from jetfleet.jetson.platform import Platform
+from jetfleet.jetson.tables import FAULTY_NVCC
 from jetfleet.operations.memory import Demand
-from jetfleet.operations.resources.cmake import CMakeBuild
+from jetfleet.operations.resources.cmake import CMakeBuild, Edit
 from jetfleet.operations.resources.model import ModelFiles
 from jetfleet.operations.resources.packages import Packages
 from jetfleet.operations.runtimes.base import Context, Runtime
@@ -25,6 +27,8 @@ ON_GPU = {
     "clues": r"GPU|CUDA|NvRm|NvMap|model buffer size|llama\.cpp (backend|binary|library)",
     "advice": "If the CPU is what you want, set backend: cpu.",
 }
+# nvcc before 11.8 does not take a constant that a lambda has captured for one.
+FOR_OLD_NVCC = Edit("ggml/src/ggml-cuda/mmq-few.cu", f"{' ' * 16}if constexpr (unaligned)", f"{' ' * 16}if (unaligned)")
 
 
 class OnLlamaCpp(Runtime):
@@ -47,7 +51,8 @@ class OnLlamaCpp(Runtime):
 
     def build(self, board: Platform, source: Blob | Checkout, subdir: str, target: str, output: str) -> CMakeBuild:
         outputs, cuda = ("bin/*", f"bin/{output}"), self.backend == "cuda"
-        return CMakeBuild("llama.cpp", source, subdir, self._flags(board), target, outputs, board, cuda)
+        edits = (FOR_OLD_NVCC,) if cuda and Version(board.toolkit.version) < Version("11.8") else ()
+        return CMakeBuild("llama.cpp", source, subdir, self._flags(board), target, outputs, board, cuda, edits=edits)
 
     def _flags(self, board: Platform) -> tuple[str, ...]:
         cuda, toolkit = self.backend == "cuda", board.toolkit.home
@@ -73,4 +78,5 @@ class OnLlamaCpp(Runtime):
                 # The pool's fixed 32 GB address reservation fails on Orin.
                 "GGML_CUDA_NO_VMM": "ON" if board.family == "orin" else "OFF",
             }
+            flags |= {"CMAKE_CUDA_FLAGS": "-Xcicc -O1"} if board.toolkit.nvcc in FAULTY_NVCC else {}
         return (*(f"-D{name}={value}" for name, value in flags.items()), *self.cmake_flags)

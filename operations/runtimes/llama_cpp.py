@@ -1,8 +1,9 @@
 """llama.cpp's server, built on the board."""
 
+from itertools import pairwise
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from jetfleet.jetson.platform import Platform
 from jetfleet.operations.api import CHAT_ROUTES, Api
@@ -18,6 +19,8 @@ from jetfleet.settings.values import Number
 
 DEFAULT_SOURCE = Source(git=UPSTREAM, ref="f5e6915c28f10330885fcb9243a93ae98d3115ab")
 ROUTES = (*CHAT_ROUTES, "/v1/completions", "/v1/embeddings", "/v1/responses", "/v1/messages")
+LAYER_FLAGS = ("-ngl", "--gpu-layers", "--n-gpu-layers")
+PARTLY_ON_GPU = ON_GPU | {"proof": [r"offloaded [1-9]\d*/\d+ layers to GPU", ON_GPU["proof"][1]]}
 USE_INSTEAD = {
     **dict.fromkeys(("--host", "LLAMA_ARG_HOST"), ON_LOOPBACK),
     **dict.fromkeys(("--port", "LLAMA_ARG_PORT"), "set port"),
@@ -39,6 +42,18 @@ class LlamaCpp(OnLlamaCpp):
     use_instead = USE_INSTEAD
     key_variable = "LLAMA_API_KEY"
     pins_by_board = False
+
+    @model_validator(mode="after")
+    def _uses_its_backend(self) -> "LlamaCpp":
+        if self.backend == "cuda" and self._gpu_layers == "0":
+            raise ValueError("puts no layer on the GPU. If the CPU is what you want, set backend: cpu")
+        return self
+
+    @property
+    def _gpu_layers(self) -> object:
+        """What the user has asked for, if anything."""
+        given = [value for flag, value in pairwise(self.args) if flag.replace("_", "-") in LAYER_FLAGS]
+        return given[-1] if given else self.env.get("LLAMA_ARG_N_GPU_LAYERS")
 
     def api(self) -> Api:
         return Api(self.model.name, self.context, shares_context=True, headers=self.key_headers(), routes=ROUTES)
@@ -65,7 +80,9 @@ class LlamaCpp(OnLlamaCpp):
             command=(*server, "--host", "127.0.0.1", "--port", str(self.port), *self.args),
             env={**self._environment(context.board), **self.env},
             port=self.port,
-            gate=Gate(self.start_timeout, ON_GPU if self.backend == "cuda" else None),
+            gate=Gate(
+                self.start_timeout, (PARTLY_ON_GPU if self._gpu_layers else ON_GPU) if self.backend == "cuda" else None
+            ),
             api=self.api(),
             board=context.board,
             needs=(build, model),

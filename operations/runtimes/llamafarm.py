@@ -2,14 +2,13 @@
 
 import json
 import re
-from importlib.resources import files
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from jetfleet.errors import HostError
 from jetfleet.jetson.interpreter import Interpreter
-from jetfleet.operations.api import CHAT_ROUTES, Api
+from jetfleet.operations.api import CHAT_ROUTES, QUESTION, Api
 from jetfleet.operations.memory import LLAMAFARM_OVERHEAD, Demand
 from jetfleet.operations.release import Container, Gate, Release, home_of, service_user
 from jetfleet.operations.resources.base import Resource
@@ -21,18 +20,30 @@ from jetfleet.operations.resources.trees import Links, Tree
 from jetfleet.operations.runtimes import containers, python
 from jetfleet.operations.runtimes.base import ON_LOOPBACK, Context, describe
 from jetfleet.operations.runtimes.llama_build import LIBRARIES, ON_GPU, UPSTREAM, OnLlamaCpp
-from jetfleet.pins import sources
+from jetfleet.pins import models, sources
 from jetfleet.pins.project import Project
 from jetfleet.pins.python import Needs
 from jetfleet.settings.images import ImageSetting
 from jetfleet.settings.python import Extra, Torch
-from jetfleet.settings.sources import Source, SourceSetting
+from jetfleet.settings.sources import Checkpoint, CheckpointSetting, Source, SourceSetting
+from jetfleet.settings.values import Number
 
 DEFAULT_SOURCE = Source(git="https://github.com/llama-farm/llamafarm", ref="v0.0.34")
 SERVER = "runtimes/universal"
 PYTHONS = ((3, 10), (3, 13))
 # A hub cache names a snapshot by its commit. Any name will do for the only one.
-SNAPSHOT = "snapshots/" + "0" * 40
+COMMIT = "0" * 40
+# A request that differs in one of these would load another copy of the model.
+LOAD_OPTIONS = "n_ctx n_batch n_gpu_layers n_threads flash_attn use_mmap use_mlock cache_type_k cache_type_v"
+# Its own 2048 takes a compute buffer of over 1 GB for a model with a large vocabulary.
+BATCH = 512
+# By setting: the route, and a request for it.
+ENCODERS: dict[str, tuple[str, dict[str, object]]] = {
+    "embedding_model": ("/v1/embeddings", {"input": QUESTION}),
+    "classifier_model": ("/v1/classify", {"texts": [QUESTION]}),
+    "reranker_model": ("/v1/rerank", {"query": QUESTION, "documents": ["Paris"]}),
+}
+ALL_ON_GPU = ON_GPU | {"proof": [*ON_GPU["proof"], "Device: cuda"], "clues": f"{ON_GPU['clues']}|Device"}
 USE_INSTEAD = {
     "LF_RUNTIME_HOST": ON_LOOPBACK,
     "LF_RUNTIME_PORT": "set port",
@@ -42,7 +53,15 @@ USE_INSTEAD = {
 
 class LlamaFarm(OnLlamaCpp):
     runtime: Literal["llamafarm"]
+    context: Annotated[Number, Field(ge=600)] = 2048
+    """The context length in tokens. LlamaFarm keeps 512 and a twentieth of them back from the prompt."""
     kv_cache: Literal["f16", "q8_0", "q4_0"] = "f16"
+    embedding_model: CheckpointSetting | None = None
+    """A Hugging Face repository, or a folder on the workstation, that serves /v1/embeddings."""
+    classifier_model: CheckpointSetting | None = None
+    """A Hugging Face repository, or a folder on the workstation, that serves /v1/classify."""
+    reranker_model: CheckpointSetting | None = None
+    """A Hugging Face repository, or a folder on the workstation, that serves /v1/rerank."""
     source: SourceSetting = DEFAULT_SOURCE
     extras: tuple[Extra, ...] = ()
     """Of the universal runtime."""
@@ -59,11 +78,9 @@ class LlamaFarm(OnLlamaCpp):
         return self
 
     def api(self) -> Api:
-        # Each of these is a load option: a request with other ones loads another copy of the model.
-        fields: dict[str, object] = {"n_ctx": self.context}
-        if self.kv_cache != "f16":
-            fields |= {"cache_type_k": self.kv_cache, "cache_type_v": self.kv_cache}
-        return Api(self._model_id, self.context, fields=fields, thinking="think", routes=CHAT_ROUTES)
+        trials = {ENCODERS[key][0]: {"model": _encoder_id(m), **ENCODERS[key][1]} for key, m in self._encoders.items()}
+        max_input, routes = self.context - 512 - self.context // 20, (*CHAT_ROUTES, *trials)
+        return Api(self._model_id, self.context, max_input, thinking="think", routes=routes, other_trials=trials)
 
     def refusal(self, context: Context) -> str | None:
         board = context.board
@@ -75,7 +92,8 @@ class LlamaFarm(OnLlamaCpp):
         return None
 
     def demand(self, context: Context) -> Demand:
-        return self.demand_with(context, LLAMAFARM_OVERHEAD)
+        encoders = sum(files.size for files in self._encoder_files(context).values())
+        return self.demand_with(context, LLAMAFARM_OVERHEAD + encoders)
 
     def resources(self, context: Context) -> list[Resource]:
         pins, settings, board, name = context.pins, context.settings, context.board, context.service
@@ -88,27 +106,30 @@ class LlamaFarm(OnLlamaCpp):
         )
         image = containers.image(context, self.image) if self.image else None
         inside = self._inside(context, image)
+        cuda, encoders = self.backend == "cuda", self._encoder_files(context)
         if self.image and not inside:
-            return containers.awaiting(context, image, tree, model, build)
+            return containers.awaiting(context, image, tree, model, build, *encoders.values(), gpu=cuda)
         needs = Needs(
             Project.of(pins, self.source, settings),
             files=(f"{SERVER}/pyproject.toml",),
             extras=self.extras,
             always_torch=True,
+            # It rules out the torch of most Jetson images, and no route that jetfleet provisions uses it.
+            excluded=() if any(extra.startswith("ocr") for extra in self.extras) else ("surya-ocr",),
+            is_ours=self.source == DEFAULT_SOURCE,
         )
-        cuda = self.backend == "cuda"
         venv = python.venv(context, needs, self.torch, cuda, service_user(name, board), inside)
-        links = self._links(version, build, model)
+        links = self._links(version, build, {self._model_id: model, **encoders})
         warm_up = (f"{links.folder}/warm_up.py", str(self.port), str(min(self.start_timeout, 240)))
         release = Release(
             service=name,
-            command=(venv.interpreter, "server.py"),
+            command=(venv.interpreter, f"{links.folder}/launch.py", json.dumps(self._launch), "server.py"),
             env={**python.environment(venv, tree.folder), **self._environment(name, links, version), **self.env},
             port=self.port,
-            gate=Gate(self.start_timeout, ON_GPU if cuda else None),
+            gate=Gate(self.start_timeout, (ALL_ON_GPU if encoders else ON_GPU) if cuda else None),
             api=self.api(),
             board=board,
-            needs=(tree, venv, build, model, links, *([image] if image else [])),
+            needs=(tree, venv, build, model, links, *encoders.values(), *([image] if image else [])),
             summary=self.summary(model=model.summary, source=tree.path, venv=venv.path, build=build.path)
             | {"context": str(self.context), "kv_cache": self.kv_cache},
             folder="/".join(filter(None, (tree.folder, self.source.subdir, SERVER))),
@@ -122,8 +143,29 @@ class LlamaFarm(OnLlamaCpp):
     def _model_id(self) -> str:
         """As the hub would name it. LlamaFarm takes a name that ends in .gguf for a path."""
         if not self.model.repo:
-            return "local/" + re.sub(r"[^A-Za-z0-9_]+", "-", self.model.name.removesuffix(".gguf")).strip("-")
+            return _local_id(self.model.name.removesuffix(".gguf"))
         return self.model.repo if self.model.name.endswith(".gguf") else self.model.name
+
+    @property
+    def _encoders(self) -> dict[str, Checkpoint]:
+        return {key: model for key in ENCODERS if (model := getattr(self, key))}
+
+    def _encoder_files(self, context: Context) -> dict[str, ModelFiles]:
+        return {
+            _encoder_id(model): ModelFiles(model.name, models.checkpoint(context.pins, model, context.settings).files)
+            for model in self._encoders.values()
+        }
+
+    @property
+    def _launch(self) -> dict[str, object]:
+        cache_type = None if self.kv_cache == "f16" else self.kv_cache
+        load = {"n_ctx": self.context, "n_batch": BATCH, "cache_type_k": cache_type, "cache_type_v": cache_type}
+        return {
+            "models": [self._model_id, *dict.fromkeys(map(_encoder_id, self._encoders.values()))],
+            "fixed": {"model": self._model_id, **dict.fromkeys(LOAD_OPTIONS.split()), **load},
+            # It would answer a part of a long prompt as if that were all.
+            "defaults": {"auto_truncate": False},
+        }
 
     def _inside(self, context: Context, image: Image | None) -> tuple[Image, Interpreter] | None:
         found = containers.python_in(context, image)
@@ -136,16 +178,18 @@ class LlamaFarm(OnLlamaCpp):
             )
         return image, found
 
-    def _links(self, version: str, build: CMakeBuild, model: ModelFiles) -> Links:
-        """The library where the loader looks, and the model in a cache of the hub."""
-        repo = self._model_id.partition(":")[0].replace("/", "--")
-        weights = {f"hub/models--{repo}/{SNAPSHOT}/{file.name}": f"{model.folder}/{file.name}" for file in model.files}
-        warm_up = (files("jetfleet.files") / "warm_up.py").read_text("utf-8")
-        return Links("llamafarm", {f"llama/{version}": build.folder, **weights}, {"warm_up.py": warm_up})
+    def _links(self, version: str, build: CMakeBuild, by_id: dict[str, ModelFiles]) -> Links:
+        """The library where the loader looks, and the models in a cache of the hub."""
+        links, texts = {f"llama/{version}": build.folder}, python.programs("launch.py", "warm_up.py")
+        for name, model in by_id.items():
+            repo = f"hub/models--{name.partition(':')[0].replace('/', '--')}"
+            links |= {f"{repo}/snapshots/{COMMIT}/{file.name}": f"{model.folder}/{file.name}" for file in model.files}
+            texts[f"{repo}/refs/main"] = COMMIT
+        return Links("llamafarm", links, texts)
 
     def _environment(self, service: str, links: Links, version: str) -> dict[str, str]:
         return {
-            "HOME": home_of(service),
+            **python.hugging_face(home_of(service), f"{links.folder}/hub"),
             "LF_RUNTIME_HOST": "127.0.0.1",
             "LF_RUNTIME_PORT": str(self.port),
             "LLAMAFARM_CACHE_DIR": f"{links.folder}/llama",
@@ -153,12 +197,18 @@ class LlamaFarm(OnLlamaCpp):
             "LLAMAFARM_LLAMA_LIB_DIR": f"{links.folder}/llama/{version}",
             "LLAMAFARM_SYNC_INFERENCE": "1",
             "LLAMAFARM_OFFLINE": "1",
-            "HF_HUB_OFFLINE": "1",
-            "HF_HUB_CACHE": f"{links.folder}/hub",
             # It would drop the model after five idle minutes.
             "MODEL_UNLOAD_TIMEOUT": str(10 * 365 * 86400),
-            **({} if self.backend == "cuda" else {"LLAMAFARM_GGUF_FORCE_CPU": "1"}),
+            **({} if self.backend == "cuda" else {"LLAMAFARM_GGUF_FORCE_CPU": "1", "TRANSFORMERS_FORCE_CPU": "1"}),
         }
+
+
+def _local_id(name: str) -> str:
+    return "local/" + re.sub(r"[^A-Za-z0-9_]+", "-", name).strip("-")
+
+
+def _encoder_id(model: Checkpoint) -> str:
+    return model.repo or _local_id(model.name)
 
 
 def _suits(python: Interpreter) -> bool:

@@ -1,6 +1,7 @@
 """From requirements and a board to a venv."""
 
 from dataclasses import replace
+from importlib.resources import files
 
 from jetfleet.errors import HostError
 from jetfleet.jetson import torch as torches
@@ -15,6 +16,7 @@ from jetfleet.operations.runtimes.base import Context, describe
 from jetfleet.pins.project import Project
 from jetfleet.pins.python import Needs, lock
 from jetfleet.settings.python import OwnTorch, Torch, VenvSettings
+from jetfleet.settings.values import Secret
 
 OLDEST_FOR_UV = (3, 8)
 
@@ -52,7 +54,9 @@ def venv(
     build = torch if isinstance(torch, TorchBuild) else choose_torch(torch, context.board, python, gpu)
     needs = replace(needs, always_torch=needs.always_torch or torch != "auto")
     locked = lock(context.pins, context.service, needs, python, build, context.settings.mirrors)
-    return Venv(context.service, locked, python, build, context.board, user, gpu, image, check)
+    service = context.settings.services[context.service] if user.name != BUILDER.name else None
+    env = {name: v.value if isinstance(v, Secret) else v for name, v in service.env.items()} if service else {}
+    return Venv(context.service, locked, python, build, context.board, user, gpu, image, check, env)
 
 
 def choose_torch(setting: Torch, board: Platform, python: Interpreter, gpu: bool) -> TorchBuild:
@@ -74,6 +78,18 @@ def environment(made: Venv, tree: str | None = None, folders: tuple[str, ...] = 
     if importable := [*folders, *made.locked.folders]:
         env["PYTHONPATH"] = ":".join(f"{tree}/{folder}".rstrip("/.") for folder in dict.fromkeys(importable))
     return env | (triton(made.board, made.board.toolkit.home) if made.locked.torch else {})
+
+
+def programs(*names: str) -> dict[str, str]:
+    """Of jetfleet's own that run beside a server, by name."""
+    return {name: (files("jetfleet.files") / name).read_text("utf-8") for name in names}
+
+
+def hugging_face(home: str, hub: str | None = None) -> dict[str, str]:
+    """Jetson images point all of these at a folder that only root may write."""
+    own = f"{home}/.cache/huggingface"
+    caches = dict.fromkeys(("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "TRANSFORMERS_CACHE"), hub or f"{own}/hub")
+    return {"HOME": home, "HF_HOME": own, "HF_HUB_OFFLINE": "1", **caches}
 
 
 def triton(board: Platform, toolkit: str) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """vLLM in a container."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -13,10 +14,20 @@ from jetfleet.operations.resources.derived_image import DerivedImage
 from jetfleet.operations.resources.image import Image
 from jetfleet.operations.resources.model import ModelFiles
 from jetfleet.operations.resources.services import Services
-from jetfleet.operations.resources.trees import Tree
-from jetfleet.operations.runtimes import containers, python, vllm_recipe
-from jetfleet.operations.runtimes.base import IN_PLAIN_SIGHT, ON_LOOPBACK, Context, Runtime, describe, unfit_precision
+from jetfleet.operations.resources.stored import StoredFolder
+from jetfleet.operations.resources.trees import Links, Tree
+from jetfleet.operations.runtimes import containers, python, vllm_arguments, vllm_recipe
+from jetfleet.operations.runtimes.base import (
+    IN_PLAIN_SIGHT,
+    ON_LOOPBACK,
+    Context,
+    Runtime,
+    describe,
+    newer_precision,
+    unfit_precision,
+)
 from jetfleet.pins import folders, models
+from jetfleet.pins.images import is_pinned
 from jetfleet.pins.python import lock_additions
 from jetfleet.settings import images
 from jetfleet.settings.python import RequirementText
@@ -25,7 +36,9 @@ from jetfleet.settings.values import Number, Text, matching
 
 UPSTREAM_IMAGE = images.Image(registry="vllm/vllm-openai:v0.26.0")
 # Upstream's is built for CUDA 13.
-JETPACK_6_IMAGE = images.Image(registry="ghcr.io/nvidia-ai-iot/vllm:latest-jetson-orin")
+JETPACK_6_IMAGE = images.Image(registry="ghcr.io/nvidia-ai-iot/vllm:0.19.0-r36.4.tegra-aarch64-cu126-22.04")
+# A lock file may have the same images by this tag, and a locked fleet does not move.
+JETPACK_6_MOVING_TAG = images.Image(registry="ghcr.io/nvidia-ai-iot/vllm:latest-jetson-orin")
 ROUTES = (
     *CHAT_ROUTES,
     "/v1/completions",
@@ -52,10 +65,12 @@ class Vllm(Runtime):
     """A Hugging Face repository, or a folder on the workstation."""
     served_name: Word | None = None
     """What clients call the model. Its repository unless set."""
-    context: Annotated[Number, Field(ge=1)] = 8192
+    context: Annotated[Number, Field(ge=1)] | None = 8192
+    """The context length in tokens. A recipe that names none gets the model's own."""
     memory_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.7
     """Of the board's whole memory."""
-    prefix_caching: bool = True
+    prefix_caching: bool | None = None
+    """Unless set, vLLM turns it on for the models that support it."""
     reasoning_parser: Word | None = None
     tool_call_parser: Word | None = None
     """Turns automatic tool choice on."""
@@ -86,6 +101,11 @@ class Vllm(Runtime):
             self.require_path("the mod", mod if mod.endswith(".zip") else f"{mod}/run.sh")
         return self
 
+    @model_validator(mode="after")
+    def _draft_can_be_pinned(self) -> "Vllm":
+        vllm_arguments.draft_model(self.args)
+        return self
+
     def api(self) -> Api:
         return Api(self.served_name or self.model.name, self.context, headers=self.key_headers(), routes=ROUTES)
 
@@ -96,25 +116,40 @@ class Vllm(Runtime):
                 f"vLLM needs Thor, or Orin with JetPack 6 or 7; {describe(board)}.\n"
                 f"Set services.{context.service}.runtime to llama_cpp."
             )
-        return unfit_precision(self.model.name, self._weights(context).facts, board)
+        weights = self._weights(context)
+        # The one such format for which vLLM has no slower kernels to fall back on.
+        if newer_precision(self.model.name, weights.facts, board) == "FP8" and "hf_quant_config.json" in weights.names:
+            return unfit_precision(self.model.name, "FP8 in ModelOpt's format")
+        return None
+
+    def warnings(self, context: Context) -> list[str]:
+        precision = newer_precision(self.model.name, self._weights(context).facts, context.board)
+        slower = f"{self.model.name} is {precision}, for which this GPU has no instructions; vLLM uses slower kernels."
+        return [slower] if precision else []
 
     def demand(self, context: Context) -> Demand:
-        inside = Demand.of(
-            self._weights(context), self.context, "fp8" if "fp8" in self.kv_cache else "f16", VLLM_OVERHEAD
-        )
+        kv_type, draft = "fp8" if "fp8" in self.kv_cache else "f16", self._draft(context)
+        overhead = VLLM_OVERHEAD + (draft.size if draft else 0)
+        inside = Demand.of(self._weights(context), self.context or 0, kv_type, overhead)
         return inside.within(int(self.memory_fraction * context.board.ram))
 
     def resources(self, context: Context) -> list[Resource]:
         board, name = context.board, context.service
-        model = ModelFiles(self.model.name, self._weights(context).files)
-        base = containers.image(context, self.image or (UPSTREAM_IMAGE if board.l4t_major >= 38 else JETPACK_6_IMAGE))
+        weights, arguments, api = self._weights(context), self._arguments(), self.api()
+        model, drafting = ModelFiles(self.model.name, weights.files), list[StoredFolder]()
+        if draft := self._draft(context):
+            # vLLM tells the method from the draft model's name, so its path keeps the name.
+            drafting = [draft, named := Links(draft.name, {draft.name: draft.folder}, {})]
+            arguments = vllm_arguments.with_draft_at(arguments, draft.name, f"{named.folder}/{draft.name}")
+        if vllm_arguments.has_mistral_tokenizer(self.args, weights.names):
+            api = replace(api, thinking=None, refused=("chat_template_kwargs",))
+        base = containers.image(context, self.image or _default_image(context))
         if not base or not (image := self._baked(context, base)):
-            return containers.awaiting(context, base, model)
+            return containers.awaiting(context, base, model, *drafting)
         cache = f"vllm-{base.path.rpartition('/')[2]}"
         env = {
-            # vLLM, Triton, FlashInfer and torch all keep what they compile under it.
-            "HOME": cache_of(name, cache),
-            "HF_HUB_OFFLINE": "1",
+            # vLLM, Triton, FlashInfer and torch all keep what they compile under HOME.
+            **python.hugging_face(cache_of(name, cache)),
             "VLLM_NO_USAGE_STATS": "1",
             "VLLM_HOST_IP": "127.0.0.1",
             "GLOO_SOCKET_IFNAME": "lo",
@@ -122,13 +157,13 @@ class Vllm(Runtime):
         }
         release = Release(
             service=name,
-            command=("vllm", "serve", model.folder, *self._arguments()),
+            command=("vllm", "serve", model.folder, *arguments),
             env={**env, **self.env},
             port=self.port,
             gate=Gate(self.start_timeout, ON_GPU),
-            api=self.api(),
+            api=api,
             board=board,
-            needs=(model, image),
+            needs=(model, image, *drafting),
             summary=self.summary(model=model.summary, image=image.path) | {"args": " ".join(self._arguments())},
             cache=cache,
             container=Container(image.tag),
@@ -136,7 +171,13 @@ class Vllm(Runtime):
         return [Services((release,))]
 
     def _weights(self, context: Context) -> models.Weights:
-        return models.checkpoint(context.pins, self.model, context.settings)
+        weights = models.checkpoint(context.pins, self.model, context.settings)
+        return weights.one_copy(vllm_arguments.reads_consolidated(self.args))
+
+    def _draft(self, context: Context) -> ModelFiles | None:
+        if not (draft := vllm_arguments.draft_model(self.args)):
+            return None
+        return ModelFiles(draft.name, models.checkpoint(context.pins, draft, context.settings).files)
 
     def _baked(self, context: Context, base: Image) -> Image | None:
         """None until the base is there to look into."""
@@ -166,6 +207,17 @@ class Vllm(Runtime):
             # Any web page could otherwise use it through a browser on the board.
             "--allowed-origins": "[]",
         }
-        switches = ["--enable-prefix-caching" if self.prefix_caching else "--no-enable-prefix-caching"]
+        switches = [flag for flag, value in vllm_recipe.SWITCHES.items() if value is self.prefix_caching]
         switches += ["--enable-auto-tool-choice"] if self.tool_call_parser else []
         return [*(word for flag, value in flags.items() if value for word in (flag, str(value))), *switches, *self.args]
+
+
+def _default_image(context: Context) -> images.Image:
+    if context.board.l4t_major >= 38:
+        return UPSTREAM_IMAGE
+    pinned = (
+        image
+        for image in (JETPACK_6_IMAGE, JETPACK_6_MOVING_TAG)
+        if is_pinned(context.pins, images.Reference.parse(image.name), context.board.machine)
+    )
+    return next(pinned, JETPACK_6_IMAGE)

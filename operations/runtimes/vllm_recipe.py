@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 MAX_BYTES = 1 << 20
+USUAL_CONTAINER = "vllm-node"
 SETTING_OF_FLAG = {
     "--model": "model",
     "--port": "port",
@@ -27,7 +28,10 @@ PARALLEL = ("-tp", "--tensor-parallel-size", "-pp", "--pipeline-parallel-size")
 def underneath(given: dict[str, Any], path: Path) -> dict[str, Any]:
     """What the inventory says wins. Its env, args and mods add to the recipe's."""
     try:
-        recipe = _settings(_read(path), path)
+        written = _read(path)
+        recipe = _settings(written, path)
+        if not given.get("image"):
+            _fit_to_stock_image(written, recipe["args"], str(given.get("pip")))
     except ValueError as error:
         raise ValueError(f"has the recipe {path}, which {error}") from None
     merged = recipe | given
@@ -55,7 +59,22 @@ def _read(path: Path) -> dict[str, Any]:
         raise ValueError(f"has recipe_version {recipe.get('recipe_version')}; wanted 1")
     if recipe.get("cluster_only"):
         raise ValueError("is for a cluster only. jetfleet runs a model on one board")
+    # Upstream's recipes for one or two boards say 2. Those for more are not always marked as such.
+    if re.fullmatch(r"[3-9]|\d\d+", boards := str((recipe.get("defaults") or {}).get("tensor_parallel"))):
+        raise ValueError(f"is for {boards} boards. jetfleet runs a model on one")
     return dict(recipe)
+
+
+def _fit_to_stock_image(recipe: dict[str, Any], args: list[str], added_packages: str) -> None:
+    if recipe.get("container", USUAL_CONTAINER) != USUAL_CONTAINER or recipe.get("build_args"):
+        raise ValueError(
+            f"needs its own build of vLLM ({recipe.get('container')}). Build that, and set image: {{workstation: NAME}}"
+        )
+    # This loader is only faster, and the stock images need not have it.
+    for words in (["--load-format", "instanttensor"], ["--load-format=instanttensor"]):
+        start = next((n for n in range(len(args)) if args[n : n + len(words)] == words), None)
+        if start is not None and "instanttensor" not in added_packages:
+            del args[start : start + len(words)]
 
 
 def _settings(recipe: dict[str, Any], path: Path) -> dict[str, Any]:
@@ -68,6 +87,7 @@ def _settings(recipe: dict[str, Any], path: Path) -> dict[str, Any]:
     # Mods are named from the top of the checkout, and recipes are somewhere in its recipes folder.
     top = next((folder.parent for folder in path.resolve().parents if folder.name == "recipes"), path.resolve().parent)
     settings: dict[str, Any] = {
+        "context": None,
         "env": env,
         "args": [],
         "mods": [str(top / str(mod)) for mod in recipe.get("mods") or []],

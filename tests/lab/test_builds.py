@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from jetfleet.lab.content import STANDIN_SOURCE
+from jetfleet.lab.content import STANDIN_SOURCE, standin_model
+from jetfleet.lab.nvidia import nvcc
 from tests.lab.harness import eventually
 
 # gcc starts each of its programs through this, and sees what it would see of the kernel's OOM killer.
@@ -95,3 +96,21 @@ def test_jobs_are_capped_by_memory_and_a_power_cut_loses_no_work(fleet):
     fleet.deploy()
     assert nano.run("grep -c 'Generating step-2$' /opt/jetfleet/logs/*") == "1"
     assert nano.answers()
+
+
+def test_orin_with_jetpack_5_compiles_with_its_old_nvcc(fleet):
+    orin = fleet.add("orin-jp5")
+    fleet.deploy()
+    assert orin.answers()
+
+
+def test_nvcc_that_miscompiles_is_held_back_until_it_is_replaced(fleet):
+    board = fleet.add("thor-jp72")
+    fleet.lab.shelves.add_model("lab/Tiny-GGUF", {"Tiny-IQ2_S.gguf": standin_model()})
+    fleet.chat["model"] = "lab/Tiny-GGUF:IQ2_S"
+    fleet.deploy()
+    assert "Paris" in fleet.jetfleet("chat", "Well, " * 200 + "what is the capital of France?").only["reply"]
+
+    board.run("cat > /usr/local/cuda/bin/nvcc", stdin=nvcc("13.2.86", "87 110"))
+    assert "for CUDA 13.2.86, sm_110; nvcc up to 13.2.78" in fleet.deploy().only["changes"][0]["reason"]
+    assert board.run("cat /opt/jetfleet/builds/*/compiler").count("-Xcicc") == 1

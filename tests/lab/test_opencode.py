@@ -6,7 +6,11 @@ from jetfleet.jetson.tables import OPENCODE_VERSION
 from tests import toolchains
 
 CONFIG = "/home/nvidia/.config/opencode/opencode.json"
-OWN = {"username": "größe", "permission": {"webfetch": "deny", "bash": {"*": "allow", "rm *": "deny"}}}
+OWN = {
+    "username": "größe",
+    "agent": {"plan": {"steps": 9}},
+    "permission": {"webfetch": "deny", "bash": {"*": "allow", "rm *": "deny"}},
+}
 
 
 def opencode(board, arguments):
@@ -22,6 +26,7 @@ def test_completes_a_prompt_keeps_own_settings_and_leaves_no_drift(fleet, thor):
     assert "context to 16384 or more" in fleet.deploy(expect=1).only["error"] and not thor.has("/opt/jetfleet")
 
     chat |= {"context": 16384, "port": 8123}
+    fleet.settings["opencode"] |= {"temperature": 0.6, "top_p": 0.95, "compaction": {"prune": True, "reserved": 2000}}
     fleet.deploy()
 
     assert "The capital of France is Paris." in opencode(thor, 'run "What is the capital of France?"')
@@ -29,6 +34,9 @@ def test_completes_a_prompt_keeps_own_settings_and_leaves_no_drift(fleet, thor):
     assert fleet.plan().changed == []
     config = json.loads(thor.run(f"cat {CONFIG}"))
     assert config["username"] == "größe" and config["enabled_providers"] == ["jetfleet"]
+    read = json.loads(opencode(thor, "debug config"))
+    assert read["agent"]["plan"].items() >= {"steps": 9, "temperature": 0.6, "top_p": 0.95}.items()
+    assert read["compaction"].items() >= {"prune": True, "reserved": 2000}.items()
     assert config["permission"] == {"webfetch": "deny", "edit": "ask", "bash": {"*": "ask", "rm *": "deny"}}
 
     thor.run(f"sed -i s/8123/9/ {CONFIG}")

@@ -8,17 +8,34 @@ import openai
 import pytest
 
 from tests import toolchains
-from tests.lab.harness import eventually
+from tests.lab.harness import ROOT, eventually
+from tests.terminal import Terminal
 
 # The devices share a compiler cache, so one after the other only the first pays for the compile.
 pytestmark = pytest.mark.xdist_group("real")
+UNRELATED_UNIT = "[Service]\nExecStart=true\n[Install]\nWantedBy=multi-user.target\n"
+
+
+def with_password(fleet, seconds):
+    """What the plain pyinfra command shows to someone who has only the board's password."""
+    fleet.variables.pop("ansible_password", None)
+    terminal = Terminal(fleet.command("pyinfra", "-y"), cwd=ROOT, env=fleet.env)
+    terminal.expect("SSH password")
+    terminal.type(f"{fleet.lab.password}\n")
+    code, shown = terminal.finish(seconds)
+    assert code == 0, shown
+    fleet.variables["ansible_password"] = fleet.lab.password
+    return shown
 
 
 def test_bare_board_to_a_streamed_answer_and_no_green_on_the_cpu(fleet):
     thor = fleet.add("thor", bare=True)
     chat = fleet.settings["services"]["chat"] = fleet.lab.shelves.add_real_service() | {"kv_cache": "q8_0"}
     fleet.env["KEY"], chat["expose"] = "first-key-4f9a", {"port": 8443, "api_key": {"env": "KEY"}}
-    fleet.pyinfra("-y")
+    assert int(thor.run("systemctl --version").split()[1]) >= 255 and thor.run("stat -c %a /dev/nvmap") == "440"
+    thor.run("rm /home/nvidia/.ssh/authorized_keys")
+    del fleet.variables["ansible_ssh_private_key_file"], fleet.variables["ansible_become_password"]
+    assert "answered" in with_password(fleet, 1800)
 
     client = openai.OpenAI(base_url=f"http://{thor.address}:8443/v1", api_key=fleet.env["KEY"])
     (model,) = client.models.list()
@@ -40,8 +57,12 @@ def test_bare_board_to_a_streamed_answer_and_no_green_on_the_cpu(fleet):
     assert budget["kv_cache"] / 2**20 == pytest.approx(kv_cache, abs=0.01)
     assert budget["weights"] / 2**20 == pytest.approx(weights, rel=0.02)
     assert int(thor.run(f"ps -o rss= -p {thor.pid()}")) << 10 < budget["total"]
-    pid = thor.pid()
-    assert "No changes" in fleet.pyinfra("-y").output and thor.pid() == pid
+    thor.power_cycle()
+    eventually(thor.answers)
+    thor.run("cat > /etc/systemd/system/other.service; systemctl enable --no-reload other", stdin=UNRELATED_UNIT)
+    assert thor.run("systemctl show -p NeedDaemonReload --value jetfleet-chat") == "yes"
+    pid, files = thor.pid(), thor.files()
+    assert "No changes" in with_password(fleet, 180) and (thor.pid(), thor.files()) == (pid, files)
 
     fleet.env["XDG_CACHE_HOME"] = str(toolchains.WORKSTATION)
     chat |= {"backend": "cuda", "cmake_flags": [*chat["cmake_flags"], "-DGGML_CUDA=OFF"]}

@@ -1,16 +1,18 @@
 """What holds for every runtime, and what is particular to LlamaFarm, Edge-LLM and the user's command."""
 
 import json
+import re
 
 import openai
 import pytest
 from huggingface_hub import scan_cache_dir
 
 from jetfleet.lab import inventory, registry, wheels
-from jetfleet.lab.content import write_files
+from jetfleet.lab.content import standin_checkpoint, write_files
 from tests.lab.harness import eventually
 
 PYTORCH_IMAGE = "dustynv/l4t-pytorch:r36.2.0"
+FRANCE = [{"role": "user", "content": "What is the capital of France?"}]
 # runtime, board, whether the board has no internet
 MODES = {
     "command": ("command", "thor", False),
@@ -32,7 +34,7 @@ def test_converges_answers_rolls_back_and_reboots_offline(fleet, mode):
     board = fleet.add(kind, with_docker=runtime == "vllm" or "container" in mode)
     chat = fleet.serve(runtime)
     if "container" in mode:
-        fleet.lab.registry.add(PYTORCH_IMAGE, registry.pytorch_files())
+        fleet.lab.registry.add_from_jetson_containers(PYTORCH_IMAGE, registry.pytorch_files())
         chat["image"] = PYTORCH_IMAGE
     elif kind == "agx-orin":
         chat |= inventory.for_jetpack_6(fleet.lab, runtime)
@@ -40,6 +42,10 @@ def test_converges_answers_rolls_back_and_reboots_offline(fleet, mode):
         board.cannot_reach(fleet.lab.network.mirror, fleet.lab.network.storage)
         fleet.settings["delivery"] = "workstation"
     assert fleet.deploy().only["answers"] == {"chat": "The capital of France is Paris."}
+    client = openai.OpenAI(base_url=f"{fleet.tunnel(board)}/v1", api_key="not-needed", max_retries=0)
+    (model,) = client.models.list()
+    assert "Paris" in client.chat.completions.create(model=model.id, messages=FRANCE).choices[0].message.content
+    assert not model.id.startswith("/") and board.journal("-u jetfleet-chat").count("Using context size") <= 1
     commands, requests = board.commands_received(), len(fleet.requests())
     assert fleet.deploy().changed == []
     assert (board.commands_received() - commands, len(fleet.requests())) == (1, requests)
@@ -85,6 +91,54 @@ def test_llamafarm_is_warm_at_boot_and_cannot_pass_on_the_cpu(fleet):
 
     chat["cmake_flags"] = ["-DGGML_CUDA=OFF"]
     assert "the model is not on the GPU" in fleet.deploy(expect=1).only["error"]
+
+
+def test_llamafarm_keeps_one_copy_cuts_no_prompt_and_serves_encoders(fleet, thor):
+    chat = fleet.serve("llamafarm")
+    fleet.deploy()
+    client = openai.OpenAI(base_url=f"{fleet.tunnel(thor)}/v1", api_key="not-needed", max_retries=0)
+    with pytest.raises(openai.InternalServerError, match="context_length_exceeded"):
+        client.chat.completions.create(
+            model=chat["model"], messages=[{"role": "user", "content": "word " * 1500}], extra_body={"n_ctx": 2048}
+        )
+    client.chat.completions.create(model="lab/Standin-GGUF", messages=FRANCE, extra_body={"n_ctx": 512, "use_mmap": 0})
+    assert re.findall("Using context size.*", thor.journal("-u jetfleet-chat")) == [
+        "Using context size: 2048, n_batch: 512"
+    ]
+
+    fleet.lab.shelves.add_model("lab/Encoder", standin_checkpoint())
+    write_files(fleet.folder / "moods", {"config.json": "{}", "model.safetensors": "x"})
+    fleet.env["KEY"], chat["expose"] = "first-key-4f9a", {"port": 8443, "api_key": {"env": "KEY"}}
+    chat |= {"embedding_model": "lab/Encoder", "classifier_model": "./moods"}
+    fleet.deploy()
+    client = openai.OpenAI(base_url=f"http://{thor.address}:8443/v1", api_key=fleet.env["KEY"])
+    assert [model.id for model in client.models.list()] == [chat["model"], "lab/Encoder", "local/moods"]
+    assert client.embeddings.create(model="lab/Encoder", input="Paris").data[0].embedding == [0.6, 0.8]
+    chat["env"] = {"TRANSFORMERS_CACHE": "/nowhere"}
+    assert "it answered /v1/classify with status 500" in fleet.deploy(expect=1).only["error"]
+
+
+def test_old_edge_llm_on_thor_builds_talks_sense_and_survives_a_cut_export(fleet, thor):
+    chat = fleet.serve("edge_llm") | fleet.lab.shelves.add_edge_llm_source("0.8.0") | {"version": "0.8.0"}
+    fleet.settings["services"]["chat"] = chat
+    thor.run("rm /usr/local/cuda")
+    tensorrt = thor.run("dpkg-query -W libnvinfer10")
+    fleet.deploy()
+    assert thor.answers() and thor.run("dpkg-query -W libnvinfer10") == tensorrt
+
+    chat |= {"max_input": 100, "env": {"LAB_LOAD_SECONDS": "600"}, "start_timeout": 8}
+    assert fleet.deploy(expect=1).only["status"] == "rolled_back"
+    journal = thor.journal("-u jetfleet-chat")
+    assert (journal.count("Building the TensorRT engine"), journal.count("Using cached engine")) == (2, 1)
+    chat |= {"env": {}, "start_timeout": 60}
+    fleet.deploy()
+
+
+def test_edge_llm_wheel_gets_what_it_needs_to_read_the_checkpoint(fleet, thor):
+    fleet.lab.shelves.add_model("lab/Old", {"config.json": b"{}", "pytorch_model.bin": b"x", "vocab.json": b"{}"})
+    fleet.serve("edge_llm")["model"] = "lab/Old"
+    fleet.deploy()
+    assert thor.answers()
 
 
 def test_edge_llm_shows_its_first_start_and_answers_the_guides_request(fleet, thor):
@@ -150,7 +204,7 @@ def test_unsupported_pairs_are_refused_untouched(fleet):
     fleet.on(kernels, services={"chat": inventory.service(fleet.lab, "edge_llm") | {"version": "0.10.0"}})
     quantised = {"config.json": json.dumps({"quantization_config": {"quant_algo": "NVFP4"}}).encode()}
     fleet.lab.shelves.add_model("lab/Small", quantised | {"model.safetensors": b"x"})
-    fleet.on(fp4, services={"chat": {"runtime": "vllm", "model": "lab/Small"}})
+    fleet.on(fp4, services={"chat": {"runtime": "edge_llm", "model": "lab/Small"}})
 
     errors = [host["error"] for host in fleet.deploy(expect=1).hosts.values()]
 

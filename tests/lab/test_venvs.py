@@ -76,9 +76,10 @@ def test_orin_keeps_its_own_torch_and_drift_is_repaired(fleet):
 
 
 def test_flashed_boards_get_the_torch_of_the_table_with_no_internet(fleet):
-    thor, orin = fleet.add("thor", "agx-orin")
-    orin.use_python("3.10")
-    for board in (thor, orin):
+    thor, orin, xavier = fleet.add("thor", "agx-orin", "xavier-nx")
+    fleet.on(xavier, venvs={"vision": {"requirements": ["torch>=2.1"]}})
+    for board, python in {thor: "3.12", orin: "3.10", xavier: "3.8"}.items():
+        board.use_python(python)
         board.cannot_reach(fleet.lab.network.mirror, fleet.lab.network.storage)
     fleet.settings["delivery"] = "workstation"
     fleet.settings["venvs"]["vision"] = {"requirements": ["transformers", "torchvision"]}
@@ -86,7 +87,19 @@ def test_flashed_boards_get_the_torch_of_the_table_with_no_internet(fleet):
 
     assert imported(thor, "torch", "torchvision", "numpy") == ["2.13.0+cu130 opt", "0.28.0+cu130 opt", "2.2.6 opt"]
     assert imported(orin, "torch", "torchvision", "numpy") == ["2.8.0 opt", "0.23.0 opt", "1.26.4 opt"]
+    assert imported(xavier, "torch", "filelock") == ["2.1.0a0+41361538.nv23.06 opt", "1.0 opt"]
     assert set(fleet.deploy().statuses.values()) == {"converged"}
+
+
+def test_torch_is_proved_with_the_services_environment(fleet, thor):
+    thor.install(wheels.torch("2.9.0", "13.0", "110", needs_preload=True))
+    fleet.settings |= {"venvs": {}, "services": {}}
+    chat = fleet.serve("command") | {"requirements": ["torch"]}
+    fleet.settings["services"]["chat"] = chat
+    assert "static TLS block" in fleet.deploy(expect=1).only["error"]
+    chat["env"] = {"LD_PRELOAD": "libgomp.so.1"}
+    fleet.deploy()
+    assert thor.answers()
 
 
 def test_wrong_torch_is_named_and_never_goes_live(fleet):
@@ -145,8 +158,9 @@ def test_requirements_file_is_locked_and_moves_only_when_told(fleet, thor):
 
 
 @pytest.mark.upstream
-def test_real_torch_is_inherited_by_a_real_package(fleet, thor):
-    thor.power_cycle(mounts={toolchains.real_torch(): "/usr/local/lib/python3.11/dist-packages"})
+def test_real_torch_is_inherited_by_a_real_package(fleet):
+    orin = fleet.add("agx-orin")
+    orin.power_cycle(mounts={toolchains.real_torch(): f"/{orin.debian.site}"})
     del fleet.settings["mirrors"]["python"]
     fleet.settings |= {
         "delivery": "workstation",
@@ -157,5 +171,5 @@ def test_real_torch_is_inherited_by_a_real_package(fleet, thor):
     (pin,) = json.loads((fleet.folder / "jetfleet.lock").read_text())["pins"].values()
     assert pin["facts"]["torch"] == ["torch"] and pin["facts"]["packages"]["numpy"].startswith("2.")
     assert [name for name in pin["facts"]["packages"] if name.startswith(("torch", "nvidia", "triton"))] == []
-    assert [line.split()[1] for line in imported(thor, "torch", "accelerate")] == ["usr", "opt"]
+    assert [line.split()[1] for line in imported(orin, "torch", "accelerate")] == ["usr", "opt"]
     assert fleet.plan().changed == []

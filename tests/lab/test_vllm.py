@@ -3,8 +3,10 @@
 import json
 import os
 
-from jetfleet.lab.content import STANDIN_CHECKPOINT, write_files
+from jetfleet.lab.boards import DEBIAN_12
+from jetfleet.lab.content import STANDIN_CHECKPOINT, standin_checkpoint, write_files
 from jetfleet.lab.image import layer
+from jetfleet.lab.registry import JETSON_VLLM
 from tests.lab.harness import eventually
 
 DAEMON = "/etc/docker/daemon.json"
@@ -78,7 +80,8 @@ def test_recipe_packages_and_images_that_no_registry_has(fleet):
     chat = fleet.serve("vllm")
     image = f"{fleet.lab.registry.url.removeprefix('http://')}/vllm/vllm-openai:v0.26.0"
     mod = {
-        "mods/template/run.sh": '#!/bin/bash\ncp chat.jinja "$WORKSPACE_DIR/fixed.jinja"',
+        "mods/template/run.sh": '#!/bin/bash\ncp chat.jinja "$WORKSPACE_DIR/fixed.jinja"\n'
+        "cp chat.jinja /usr/local/lib/python3.12/dist-packages/vllm/",
         "mods/template/chat.jinja": "",
     }
     write_files(fleet.folder / "spark", {"recipes/lab.yaml": RECIPE.replace("MODEL", STANDIN_CHECKPOINT), **mod})
@@ -98,7 +101,7 @@ def test_recipe_packages_and_images_that_no_registry_has(fleet):
 
     workstation.run("docker create --name made vllm-node; docker commit made only-here")
     fleet.env["DOCKER_HOST"] = f"unix:///proc/{workstation.device.pid()}/root/run/docker.sock"
-    fleet.env["PATH"] = f"{layer('ninja-build', 'docker.io')}/root/usr/bin{os.pathsep}{fleet.env['PATH']}"
+    fleet.env["PATH"] = f"{layer(DEBIAN_12, 'ninja-build', 'docker.io')}/root/usr/bin{os.pathsep}{fleet.env['PATH']}"
     fleet.settings["services"]["chat"] = {
         "runtime": "vllm",
         "model": STANDIN_CHECKPOINT,
@@ -124,3 +127,22 @@ def test_disk_that_fills_up_between_two_containers_leaves_room_for_the_old_one(f
     assert deploy.wait(120) == 1
     assert "no space left" in deploy.output() and "is serving again" in deploy.output(), deploy.output()
     assert thor.answers()
+
+
+def test_mistral_with_a_draft_model_in_fp8_on_an_orin(fleet):
+    orin, chat = fleet.add("agx-orin", with_docker=True), fleet.serve("vllm")
+    own_format = {"consolidated.safetensors": b"own", "tekken.json": b"{}"}
+    fleet.lab.shelves.add_model("lab/Mistral-FP8", standin_checkpoint() | own_format)
+    draft = json.dumps({"model": STANDIN_CHECKPOINT, "num_speculative_tokens": 2})
+    chat |= {"model": "lab/Mistral-FP8", "args": ["--speculative-config", draft, "--trust-remote-code"]}
+    assert "vLLM uses slower kernels" in fleet.deploy().only["warnings"][0]
+    assert orin.run("ls $(dirname /opt/jetfleet/models/*/tekken.json)").split() == ["config.json", *own_format]
+    assert "Paris" in fleet.jetfleet("chat", "What is the capital of France?").only["reply"]
+    lock = (fleet.folder / "jetfleet.lock").read_text()
+    assert f"model {STANDIN_CHECKPOINT}" in lock and "latest" not in lock
+
+    # A lock file that has the image by its moving tag keeps it, until it is told to move.
+    (fleet.folder / "jetfleet.lock").write_text(lock.replace(JETSON_VLLM[0], JETSON_VLLM[1]))
+    assert fleet.deploy().changed == [] and JETSON_VLLM[0] not in (fleet.folder / "jetfleet.lock").read_text()
+    fleet.jetfleet("lock", "--upgrade")
+    assert JETSON_VLLM[0] in (fleet.folder / "jetfleet.lock").read_text()

@@ -58,3 +58,11 @@ def test_prompt_cache_suits_the_board(tmp_path, kind, mebibytes):
         release_of(tmp_path, kind, {"runtime": "llama_cpp", "model": "a/b"}).variables["LLAMA_ARG_CACHE_RAM"]
         == mebibytes
     )
+
+
+@pytest.mark.parametrize("sidecar", ["MTP/mtp-M", "dflash-M", "eagle3-M", "dspark-M", "M-imatrix", "MMPROJ-M"])
+def test_sidecar_is_no_model(sidecar):
+    files = ["M-MTP-Q8_0.gguf", f"{sidecar}-Q8_0.gguf", f"{sidecar}-Q4_0.gguf"]
+    assert choose(files, "Q8_0") == ["M-MTP-Q8_0.gguf"] and choose(files, files[2]) == [files[2]]
+    with pytest.raises(ValueError, match="has no Q4_0"):
+        choose(files, "Q4_0")

@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 from jetfleet.operations.budget import Budget
 from jetfleet.operations.memory import LLAMAFARM_OVERHEAD, MIB, Demand
 from jetfleet.pins import shapes
+from jetfleet.pins.lockfile import Pin, PinnedFile
 from jetfleet.pins.models import Weights
 from jetfleet.pins.origins import Blob
+from tests.unit.boards import context_of, platform
 from tests.unit.models import QWEN3, gguf_header
 
 
@@ -64,3 +66,12 @@ def test_unknown_size_is_said_and_not_refused(facts):
 def test_damaged_header_is_only_unknown(position, junk):
     header = gguf_header(QWEN3)
     assert set(shapes.of_gguf(io.BytesIO(header[:position] + junk + header[position + len(junk) :]))) <= {"attention"}
+
+
+def test_old_edge_llm_is_budgeted_for_its_export(tmp_path):
+    def needed(kind):
+        context = context_of(tmp_path, platform(kind), {"runtime": "edge_llm", "model": "a/b"})
+        context.pins.get = lambda *_: Pin(files=[PinnedFile(path="model.safetensors", size=9 << 30, sha256="a" * 64)])
+        return context.settings.services["c"].demand(context).needed >> 30
+
+    assert (needed("agx-orin"), needed("orin-jp72")) == (27, 11)

@@ -39,9 +39,37 @@ def test_recipe_becomes_settings_that_the_inventory_overrides(save, tmp_path, en
         ("vllm serve", "python -m sglang", "not `vllm serve`"),
         ("name: Test", "mods: [mods/gone]", "mods/gone/run.sh, which is not there"),
         ('"1"', '"2"', "recipe_version 2"),
+        ("tensor_parallel: 2", "tensor_parallel: 4", "is for 4 boards"),
+        ("vllm-node", "vllm-node-mxfp4", r"its own build of vLLM \(vllm-node-mxfp4\)"),
+        ("name: Test", "build_args: [--tf5]", "its own build of vLLM"),
     ],
 )
 def test_recipe_is_refused_by_name(save, tmp_path, old, new, said):
     save(RECIPE.replace(old, new), "r.yaml")
     with pytest.raises(InventoryError, match=said):
         release_of(tmp_path, "thor", {"runtime": "vllm", "recipe": "r.yaml"})
+
+
+def test_recipe_gets_nothing_that_it_did_not_ask_for(save, tmp_path):
+    save(RECIPE.replace("--port {port}", "--load-format instanttensor"), "r.yaml")
+    service = {"runtime": "vllm", "recipe": "r.yaml"}
+    command = " ".join(release_of(tmp_path, "thor", service).command)
+    assert [
+        word for word in ("max-model-len", "prefix-caching", "load-format", "instanttensor") if word in command
+    ] == []
+    assert "instanttensor" in release_of(tmp_path, "thor", service | {"image": "own/vllm"}).command
+
+
+@pytest.mark.parametrize(
+    "args",
+    [
+        ["--speculative-config", '{"method": "dflash", "model": "z/D-Flash"}'],
+        ['--speculative_config={"model":"z/D-Flash"}'],
+        ["-sc.model", "z/D-Flash"],
+        ["--spec-model=z/D-Flash"],
+    ],
+)
+def test_draft_model_is_provisioned_however_it_is_named(tmp_path, args):
+    release = release_of(tmp_path, "thor", {"runtime": "vllm", "model": "a/b", "args": args})
+    (links,) = [path for path in release.paths if path.startswith("links/")]
+    assert release.command[-1] == args[-1].replace("z/", f"/opt/jetfleet/{links}/z/")

@@ -1,0 +1,108 @@
+"""Starts a Python server so that it suits any OpenAI client: `launch.py SETTINGS SCRIPT|MODULE [ARGUMENT...]`.
+
+The servers end by handing their application to `uvicorn.run`, which is where this steps in. SETTINGS is JSON:
+`models` are the ids to list. A chat request gets the `defaults` that it lacks, and all of `fixed`, where null takes a
+field out. `cache` is a folder that the server fills as it starts, and trusts ever after.
+"""
+
+import importlib
+import json
+import os
+import runpy
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+Message = dict[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+
+
+class Adapter:
+    def __init__(self, app: Any, settings: dict[str, Any]) -> None:
+        self.app, self.settings = app, settings
+
+    async def __call__(self, scope: Message, receive: Receive, send: Callable[[Message], Awaitable[None]]) -> None:
+        route = (scope.get("method"), scope.get("path", "").rstrip("/"))
+        if route == ("GET", "/v1/models"):
+            models = [{"id": name, "object": "model", "created": 0, "owned_by": ""} for name in self.settings["models"]]
+            await send(
+                {"type": "http.response.start", "status": 200, "headers": [(b"content-type", b"application/json")]}
+            )
+            await send({"type": "http.response.body", "body": json.dumps({"object": "list", "data": models}).encode()})
+            return
+        if route == ("POST", "/v1/chat/completions") and "fixed" in self.settings:
+            body = self._adapted(await _whole_body(receive))
+            headers = [pair for pair in scope["headers"] if pair[0] not in (b"content-length", b"transfer-encoding")]
+            scope = {**scope, "headers": [*headers, (b"content-length", b"%d" % len(body))]}
+            receive = _replaying(body, receive)
+        await self.app(scope, receive, send)
+
+    def _adapted(self, body: bytes) -> bytes:
+        fixed = self.settings["fixed"]
+        # The server says itself what is wrong with a request that is no JSON object.
+        with suppress(ValueError, TypeError):
+            request = {**self.settings["defaults"], **json.loads(body), **fixed}
+            return json.dumps({k: v for k, v in request.items() if not (k in fixed and v is None)}).encode()
+        return body
+
+
+async def _whole_body(receive: Receive) -> bytes:
+    messages = [await receive()]
+    while messages[-1].get("more_body"):
+        messages.append(await receive())
+    return b"".join(message.get("body", b"") for message in messages)
+
+
+def _replaying(body: bytes, receive: Receive) -> Receive:
+    unread = [{"type": "http.request", "body": body}]
+
+    async def replay() -> Message:
+        return unread.pop() if unread else await receive()
+
+    return replay
+
+
+class Cache:
+    """A start that is cut short leaves half an export, on which every later start would fail."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder, self.record = Path(folder), Path(f"{folder}.complete")
+
+    def drop_unfinished(self) -> None:
+        complete = self.record.read_text().splitlines() if self.record.exists() else []
+        for name in set(self._files()) - set(complete):
+            os.unlink(name)
+
+    def mark_complete(self) -> None:
+        draft = self.record.with_suffix(".new")
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_text("\n".join(self._files()))
+        os.sync()
+        draft.replace(self.record)
+
+    def _files(self) -> list[str]:
+        return [os.path.join(folder, name) for folder, _, names in os.walk(self.folder) for name in names]
+
+
+def main(settings: dict[str, Any], target: str, arguments: list[str]) -> None:
+    uvicorn: Any = importlib.import_module("uvicorn")
+    serve, cache = uvicorn.run, Cache(settings["cache"]) if "cache" in settings else None
+
+    def run(app: Any, **options: Any) -> None:
+        if cache:
+            cache.mark_complete()
+        serve(Adapter(app, settings), **options)
+
+    if cache:
+        cache.drop_unfinished()
+    uvicorn.run, sys.argv, sys.path[0] = run, [target, *arguments], os.getcwd()
+    if target.endswith(".py"):
+        runpy.run_path(os.path.abspath(target), run_name="__main__")
+    else:
+        runpy.run_module(target, run_name="__main__", alter_sys=True)
+
+
+if __name__ == "__main__":
+    main(json.loads(sys.argv[1]), sys.argv[2], sys.argv[3:])

@@ -1,0 +1,45 @@
+"""What jetfleet has to know of the arguments that it passes on to vLLM."""
+
+import json
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import pairwise
+
+from jetfleet.pins.checkpoint_names import CONSOLIDATED
+from jetfleet.settings.sources import Checkpoint
+
+SPECULATIVE = ("--speculative-config", "-sc")
+REPOSITORY = re.compile(r"\w[\w.-]*/[\w.-]+")
+
+
+def value_of(args: Sequence[str], *flags: str) -> str | None:
+    """The last one wins."""
+    pairs = [word.partition("=")[::2] if "=" in word else (word, after) for word, after in pairwise([*args, ""])]
+    return next((value for flag, value in reversed(pairs) if flag.replace("_", "-") in flags), None)
+
+
+def draft_model(args: Sequence[str]) -> Checkpoint | None:
+    """The second repository that speculative decoding would download."""
+    config = {}
+    with suppress(ValueError, TypeError):
+        config = dict(json.loads(value_of(args, *SPECULATIVE) or "{}"))
+    name = value_of(args, "--spec-model", *(f"{flag}.model" for flag in SPECULATIVE)) or config.get("model")
+    revision = value_of(args, *(f"{flag}.revision" for flag in SPECULATIVE)) or config.get("revision")
+    return Checkpoint(repo=name, revision=revision) if REPOSITORY.fullmatch(str(name)) else None
+
+
+def with_draft_at(args: Sequence[str], repo: str, folder: str) -> list[str]:
+    named = re.compile(rf"""(^|=|"model"\s*:\s*"){re.escape(repo)}(?="|$)""")
+    return [named.sub(lambda match: match[1] + folder, word) for word in args]
+
+
+def reads_consolidated(args: Sequence[str]) -> bool:
+    """Where a repository has its weights in Mistral's format too."""
+    return value_of(args, "--load-format") in (None, "auto", "mistral") and value_of(args, "--config-format") != "hf"
+
+
+def has_mistral_tokenizer(args: Sequence[str], files: Sequence[str]) -> bool:
+    mode = value_of(args, "--tokenizer-mode") or "auto"
+    has_own = any(name.startswith(("tekken.json", "tokenizer.model.v")) for name in files)
+    return mode == "mistral" or (mode == "auto" and has_own and any(map(CONSOLIDATED.fullmatch, files)))
