@@ -17,8 +17,7 @@ from jetfleet.operations.templates import render
 from jetfleet.settings.values import Secret
 from jetfleet.text import fingerprint
 
-# With no configuration: the service's own HOME is in the client's environment.
-DOCKER = f"{docker.DOCKER} --config /nonexistent"
+DOCKER = " ".join(docker.CLIENT)
 # Docker takes a board's user only as numbers.
 AS_USER = (
     'for group in $(/usr/bin/id -G "$0"); do set -- "--group-add=$group" "$@"; done; '

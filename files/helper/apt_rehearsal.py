@@ -20,6 +20,7 @@ Dir::Cache::pkgcache "";
 Dir::Cache::srcpkgcache "";
 Acquire {{ GzipIndexes "true"; Languages "none"; Retries "0"; http::Timeout "20"; https::Timeout "20"; }};
 """
+APT_HELPER = "/usr/lib/apt/apt-helper"
 UNITS = {"": 1, "k": 10**3, "M": 10**6, "G": 10**9}
 
 
@@ -39,11 +40,11 @@ def install(names: List[str]) -> int:
         if code == 0:
             packages.refuse_l4t_changes(names, output)
             return _bytes(process.attempt([*command, "-c", folder + "/apt.conf", "--print-uris"])[1])
-        # A board with no network can still install what is in apt's cache.
-        code, cached = process.attempt([*command, "-oDir::Cache::pkgcache=", "--print-uris"])
-        if code or "\n'" in cached:
+        # Where an update fails, apt goes on with the lists that it has, and needs no server for what is in its cache.
+        code, listed = process.attempt([*command, "-oDir::Cache::pkgcache=", "--print-uris"])
+        if code or not _can_download(listed, folder + "/lists/partial/sample"):
             raise packages.cannot_install(names, update_output, output)
-        return _bytes(cached)
+        return _bytes(listed)
 
 
 def root_disk(store: str) -> Json:
@@ -61,6 +62,12 @@ def _updated(indexes: List[str]) -> Iterator[Tuple[str, str]]:
         os.makedirs(folder + "/lists/partial")
         fs.write_text(folder + "/apt.conf", SETTINGS.format(folder=folder) + "\n".join(unwanted) + "\n")
         yield folder, process.attempt(["apt-get", "-c", folder + "/apt.conf", "update"], seconds=600)[1]
+
+
+def _can_download(listed: str, sample: str) -> bool:
+    """Tries the smallest package, by apt's own way to its server."""
+    files = [(int(size), uri) for uri, size in re.findall(r"^'(\S+)' \S+ (\d+)", listed, re.MULTILINE)]
+    return not files or not process.attempt([APT_HELPER, "download-file", min(files)[1], sample], seconds=120)[0]
 
 
 def _bytes(output: str) -> int:

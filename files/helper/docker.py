@@ -12,6 +12,8 @@ from .errors import Failure
 from .fs import Json, Progress
 
 DOCKER = "/usr/bin/docker"
+# For a client that has a service's environment, and so a HOME that the service can write.
+CLIENT = [DOCKER, "--config", "/nonexistent"]
 CONFIG = "/etc/docker/daemon.json"
 RUNTIME = {"path": "nvidia-container-runtime", "runtimeArgs": []}
 # Neither needs the iptables modules that Jetson kernels lack.
@@ -97,7 +99,7 @@ def command(
     identity += ["--env=" + name for name in env if name != "HOME"]
     volumes = [f"--volume={layout.ROOT}:{layout.ROOT}:ro"]
     volumes += [f"--volume={writable}:{writable}", "--workdir=" + writable] if writable else []
-    return [DOCKER, "run", "--rm", *WITH_GPU, *identity, *volumes, "--entrypoint=" + words[0], image, *words[1:]]
+    return [*CLIENT, "run", "--rm", *WITH_GPU, *identity, *volumes, "--entrypoint=" + words[0], image, *words[1:]]
 
 
 def _config() -> Json:

@@ -6,7 +6,7 @@ from collections import Counter
 from contextlib import suppress
 from typing import Dict, List
 
-from . import fs, process, releases, systemd
+from . import fs, jobs, process, releases, systemd
 from .fs import Json
 
 NAMED = 3
@@ -29,6 +29,7 @@ def observe(drop_caches: bool = False) -> Json:
                 others.append({"name": status["Name"], "pid": int(pid), "bytes": size})
     running = [service for service in map(releases.Service, releases.names()) if systemd.invocation(service.unit)]
     return {
+        "is_building": any(job.startswith("build-") for job in jobs.running()),
         "available": process.memory("MemAvailable"),
         "others": sorted(others, key=lambda other: other["bytes"], reverse=True)[:NAMED],
         # What a process holds on the GPU is not part of its resident size.

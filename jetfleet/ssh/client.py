@@ -87,7 +87,8 @@ class Connections:
             link, address = self._link(config, seconds, behind)
             on_failure.callback(link.close)
             host_keys = HostKeys(config, data.get("ssh_known_hosts_file"), address)
-            client, login = on_failure.enter_context(Client()), Login(config, data, self._credentials, host_keys)
+            shared = self._credentials.for_jump_host(config.destination) if behind else self._credentials
+            client, login = on_failure.enter_context(Client()), Login(config, data, shared, host_keys)
             client.set_missing_host_key_policy(host_keys)
             options: dict[str, Any] = {"banner_timeout": seconds, "compress": config.is_on("compression")}
             options["auth_strategy"] = login

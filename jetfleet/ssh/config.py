@@ -10,6 +10,7 @@ import subprocess
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -69,15 +70,18 @@ class Config:
 
     def known_hosts_files(self, name: str) -> list[Path]:
         """ssh prints them on one line, unquoted, and with ~ as the account's home even where HOME is another."""
-        given = [Path(path).expanduser() for path in re.split(r" (?=[/~])", self[name]) if path]
+        given = [path for part in re.split(r" (?=[/~])", self[name]) if part for path in _files_in(part)]
         home = _account_home()
         moved = [Path.home() / path.relative_to(home) for path in given if path.is_relative_to(home / ".ssh")]
         return list(dict.fromkeys([*moved, *given] if given[:1] and given[0].is_relative_to(home / ".ssh") else given))
 
     def jump_host(self) -> "Config":
         """The last one, which is reached through those before it."""
-        before, _, last = self["proxyjump"].rpartition(",")
-        return self.read(f"ssh://{last.removeprefix('ssh://')}", ["-J", before] if before else [], self.file)
+        before, _, last = self.expand(self["proxyjump"]).rpartition(",")
+        user, _, place = last.removeprefix("ssh://").rpartition("@")
+        host, _, port = place.rpartition(":") if re.search(r":\d+$", place) else (place, "", "")
+        options = [flag + value for flag, value in {"-J": before, "-l": user, "-p": port}.items() if value]
+        return self.read(host.strip("[]"), options, self.file)
 
     def expand(self, text: str, **more: str) -> str:
         """ssh prints some values with their %h and the like still in them."""
@@ -98,6 +102,13 @@ def openssh(*command: str | Path) -> subprocess.CompletedProcess[str]:
         return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="surrogateescape")
     except FileNotFoundError:
         raise Unreachable(f"The workstation has no {command[0]}.\nInstall OpenSSH's client.") from None
+
+
+def _files_in(text: str) -> list[Path]:
+    """A space may be inside a name, or come before a relative one. Every reading that names a file counts."""
+    words = text.split(" ")
+    runs = (" ".join(words[start:end]) for start, end in combinations(range(len(words) + 1), 2))
+    return [path for run in runs if os.path.isfile(path := Path(os.path.expanduser(run)))] or [Path(text).expanduser()]
 
 
 def _account_home() -> Path:

@@ -21,6 +21,7 @@ from jetfleet.errors import Unreachable
 from jetfleet.ssh.config import Config, openssh
 
 CERTIFIED = "-cert-v01@openssh.com"
+REVOKED = "Its host key is marked as revoked in {}.\nGive the board a new one."
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,7 @@ class HostKeys(paramiko.MissingHostKeyPolicy):
         has_authority = any(entry.marker == "@cert-authority" for entry in self.entries)
 
         def is_known(algorithm: str) -> bool:
-            kind = "ssh-rsa" if algorithm.startswith("rsa-") else algorithm
-            return has_authority if algorithm.endswith(CERTIFIED) else kind in known
+            return has_authority if algorithm.endswith(CERTIFIED) else _kind(algorithm) in known
 
         return sorted(algorithms, key=lambda algorithm: not is_known(algorithm))
 
@@ -67,7 +67,7 @@ class HostKeys(paramiko.MissingHostKeyPolicy):
         entries = self.entries + self._from_command(key)
         authority = self._authority_of(key)
         if revoked := [entry for entry in entries if entry.marker == "@revoked" and entry.key in (shown, authority)]:
-            self._refuse(f"Its host key is marked as revoked in {revoked[0].file}.\nGive the board a new one.")
+            self._refuse(REVOKED.format(revoked[0].file))
         elif any(entry.marker == "@cert-authority" and entry.key == authority for entry in entries):
             return
         elif not self._matches(self.name, entries, key):
@@ -99,7 +99,10 @@ class HostKeys(paramiko.MissingHostKeyPolicy):
     def _take_new(self, key: paramiko.PKey) -> None:
         config = self.config
         without_port = _look_up(self.host, self.files) if self.host != self.name else []
-        if key.get_base64() in [entry.key for entry in without_port if not entry.marker]:
+        same = {entry.marker: entry.file for entry in without_port if entry.key == key.get_base64()}
+        if "@revoked" in same:
+            return self._refuse(REVOKED.format(same["@revoked"]))
+        if "" in same:
             return
         if config["stricthostkeychecking"] == "true" or not self.own:
             setting = "StrictHostKeyChecking is yes" if self.own else "UserKnownHostsFile is none"
@@ -169,6 +172,10 @@ class HostKeys(paramiko.MissingHostKeyPolicy):
             return _look_up(self.name, [output])
 
 
+def _kind(algorithm: str) -> str:
+    return "ssh-rsa" if algorithm.startswith("rsa-") else algorithm
+
+
 def _line(key: paramiko.PKey) -> str:
     """As a .pub file has it: its certificate, if it has one."""
     blob = key.public_blob
@@ -189,6 +196,6 @@ def _look_up(name: str, files: Iterable[Path]) -> list[Entry]:
         for words in map(str.split, done.stdout.splitlines()):
             with suppress(IndexError, ValueError):  # ssh passes over a damaged line
                 marker = words.pop(0) if words[0].startswith("@") else ""
-                if paramiko.Message(base64.b64decode(words[2])).get_text() == words[1]:
-                    entries.append(Entry(marker, words[1], words[2], file))
+                if paramiko.Message(base64.b64decode(words[2])).get_text() == (kind := _kind(words[1])):
+                    entries.append(Entry(marker, kind, words[2], file))
     return entries

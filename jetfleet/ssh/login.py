@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
+from copy import copy
 from functools import partial
 from typing import Any
 
@@ -30,6 +31,12 @@ class Credentials:
         self.terminal = Terminal()
         self.password = FleetPassword("SSH", self.terminal)
         self.key_files = identities.KeyFiles(self.terminal)
+
+    def for_jump_host(self, name: str) -> "Credentials":
+        """Its password is not the boards', and neither may get the other's."""
+        own = copy(self)
+        own.password = FleetPassword("SSH", self.terminal, f"the jump host {name}")
+        return own
 
 
 class Login:

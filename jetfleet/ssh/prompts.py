@@ -26,8 +26,8 @@ class Terminal:
 class FleetPassword:
     """Asked for once, and again only after a slip of the finger: while no host has taken it."""
 
-    def __init__(self, purpose: str, terminal: Terminal) -> None:
-        self._purpose, self._terminal = purpose, terminal
+    def __init__(self, purpose: str, terminal: Terminal, owner: str = "the boards") -> None:
+        self._purpose, self._terminal, self._owner = purpose, terminal, owner
         self._typed: list[str] = []
         self.has_worked = False
 
@@ -42,4 +42,6 @@ class FleetPassword:
                 return
             else:
                 again = f"{host} refused that. {self._purpose} password: "
-                self._typed.append(self._terminal.ask(again if tried else f"{self._purpose} password for the boards: "))
+                self._typed.append(
+                    self._terminal.ask(again if tried else f"{self._purpose} password for {self._owner}: ")
+                )

@@ -1,6 +1,6 @@
 """The budget says whether the services fit on the board. This says whether they fit beside what else runs on it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from jetfleet.files.helper.fs import human_size
@@ -19,7 +19,7 @@ def for_new_releases(device: Device, board: Platform, starting: list[str], going
         outgoing = [service for name, service in found["services"].items() if name in starting + going]
         # A desktop that is to go does so at the next boot, and the setting could otherwise never be deployed.
         room = found["available"] + sum(map(_held, outgoing)) + DESKTOP * (board.has_desktop and not budget.has_desktop)
-        if needed <= room or any(service["budgeted"] is None for service in outgoing):
+        if needed <= room or not _is_known(found, outgoing):
             return
     yield Verdict(
         "memory",
@@ -32,10 +32,14 @@ def for_new_releases(device: Device, board: Platform, starting: list[str], going
 
 def held_by_others(device: Device, board: Platform) -> Iterator[Verdict]:
     found = device.session.call("memory.observe")
-    is_known = all(service["budgeted"] is not None for service in found["services"].values())
-    if is_known and _others(found, board) > max(board.ram // 2, SYSTEM + DESKTOP):
+    if _is_known(found, found["services"].values()) and _others(found, board) > max(board.ram // 2, SYSTEM + DESKTOP):
         message = f"Only {human_size(found['available'])} is available. {_holders(found, board)}"
         yield Verdict("memory", "warn", message, "Stop what is not needed.")
+
+
+def _is_known(found: dict[str, Any], services: Iterable[dict[str, Any]]) -> bool:
+    """An earlier run's build takes what it can, and ends before any switch."""
+    return not found["is_building"] and all(service["budgeted"] is not None for service in services)
 
 
 def _held(service: dict[str, Any]) -> int:

@@ -44,7 +44,9 @@ def before(
     for finding in changing:
         part = finding.resource
         if isinstance(part, Venv) and part.uses_gpu and part.inherited and not part.image and finding.found[0] is None:
-            yield torch_runs(device, part.python.path, part.inherited, "fail", part.env)
+            # It runs as nobody, an account that other programs share.
+            public = {name: value for name, value in part.env.items() if value not in device.run.secrets}
+            yield torch_runs(device, part.python.path, part.inherited, "fail", public)
         if isinstance(part, Services) and board and device.settings.check_memory:
             yield from free_memory.for_new_releases(device, board, *part.turnover(finding.found))
 

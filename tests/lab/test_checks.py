@@ -93,6 +93,13 @@ def test_toolkit_that_lacks_a_header_is_completed_if_the_disk_has_room(fleet):
     assert board.answers() and fleet.plan().changed == []
 
 
+def test_packages_are_installed_by_the_old_lists_if_an_update_fails(fleet):
+    thor = fleet.add("thor", bare=True)
+    thor.run("""apt-get update; echo 'Acquire::Max-ValidTime "1";' > /etc/apt/apt.conf""")
+    assert "is expired" in fleet.jetfleet("doctor").stdout
+    fleet.deploy()
+
+
 def test_packages_in_apts_cache_are_installed_with_no_source_in_reach(fleet):
     thor = fleet.add("thor", bare=True)
     thor.run("apt-get update; apt-get install --yes --download-only ninja-build")

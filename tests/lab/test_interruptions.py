@@ -5,7 +5,7 @@ import json
 import pytest
 
 from jetfleet.lab.content import standin_model
-from tests.lab.harness import ROOT, eventually
+from tests.lab.harness import AVAILABLE, ROOT, eventually
 from tests.terminal import Terminal
 
 MB = 1 << 20
@@ -18,6 +18,7 @@ RELEASING_DATE = """#!/bin/sh
 flock -n /run/jetfleet/lock true || {
     touch /var/tmp/go
     until [ -e /run/jetfleet/jobs/build-*/result.json ]; do sleep 0.1; done
+    sed s/Available:.*/Available:\\ 9000000/ /proc/meminfo > /run/meminfo; cat /run/meminfo > /etc/lab/meminfo
 }
 exec /bin/date "$@"
 """
@@ -69,6 +70,7 @@ def test_build_that_ends_while_the_next_run_looks_is_not_done_again(fleet, thor)
     eventually(lambda: thor.has("/var/tmp/held"))
     first.kill()
     eventually(lambda: thor.attempt("flock -n /run/jetfleet/lock true").returncode == 0)
+    thor.run(AVAILABLE % 1000)  # as its compilers would leave it
     thor.run("cd /usr/local/bin; cat > date; chmod +x date", stdin=RELEASING_DATE)
     fleet.deploy()
     assert thor.compiles() == 1

@@ -63,6 +63,19 @@ def test_mistyped_login_password_and_a_board_with_its_own(fleet):
     assert "1 to change, 1 unreachable" in shown
 
 
+def test_jump_host_has_its_own_password(fleet):
+    gate, board = fleet.add("thor", "thor")
+    gate.run("chpasswd", stdin="nvidia:the-gates-own\n")
+    del fleet.hosts[gate.name]
+    without(fleet, "ansible_become_password", "ansible_ssh_private_key_file")
+    (fleet.folder / "home/.ssh/config").write_text(f"Host {board.address}\nProxyJump nvidia@{gate.address}\n")
+    terminal = on_terminal(fleet, "plan")
+    for owner, password in {f"the jump host {gate.address}": "the-gates-own", "the boards": fleet.lab.password}.items():
+        terminal.expect(f"SSH password for {owner}")
+        terminal.type(f"{password}\n")
+    assert terminal.finish()[0] == 3 and "Failed password" not in gate.journal("-u ssh") + board.journal("-u ssh")
+
+
 def test_passphrase_is_asked_for_once(fleet):
     fleet.add("thor", "thor")
     key = fleet.variables["ansible_ssh_private_key_file"] = shutil.copy(fleet.lab.key, str(fleet.folder / "key"))

@@ -74,6 +74,9 @@ SETUPS = {
     "in the global file": Setup(True, STRICT + "GlobalKnownHostsFile {own}/all\n", "", files={"all": KNOWN}),
     "changed in the global file": Setup(False, "GlobalKnownHostsFile {own}/all\n", "", files={"all": CHANGED}),
     "second file, with a space": Setup(False, 'UserKnownHostsFile {own}/a "{own}/b c"\n', files={"b c": CHANGED}),
+    "second file, relative": Setup(False, "UserKnownHostsFile {own}/known fleet_hosts\n", CHANGED),
+    "revoked without the port": Setup(False, **on_port(2201, KNOWN + "@revoked {ip} {host}\n")),
+    "changed, by a signature's name": Setup(False, "", "{ip} rsa-sha2-512 {rsa_key}\n"),
     "from a command": Setup(True, STRICT + "KnownHostsCommand /bin/echo %H {host}\n", ""),
     "changed in a command": Setup(False, "KnownHostsCommand /bin/echo %H {other}\n", ""),
     "alias": Setup(True, STRICT + "HostKeyAlias robot\n", "robot {host}\n" + CHANGED),
@@ -127,7 +130,7 @@ SETUPS = {
     "mistyped setting": Setup(False, "Prot 22\n", said="Bad configuration option"),
     "proxy command": Setup(True, "Host board\nProxyCommand ssh -F {own}/config -W %h:%p gate\nHost *\n"),
     "proxy command that fails": Setup(False, "ProxyCommand false\n"),
-    "two jumps": Setup(True, "Host board\nProxyJump nvidia@gate,gate:2201\nHost *\n" + STRICT),
+    "two jumps": Setup(True, "Host board\nProxyJump nvidia@gate,%r@gate:2201\nHost *\n" + STRICT),
     "jump host that changed": Setup(
         False, "Host board\nProxyJump gate\nHost gate\nHostKeyAlias gate\nHost *\n", KNOWN + "gate {other}\n",
         said="Jump host gate"),
@@ -166,7 +169,13 @@ def make_keys(fleet, board, keys):
         name: " ".join((keys / f"{name}.pub").read_text().split()[:2]) for name in ("other", "ca", "ecdsa", "rsa")
     }
     hashed, host = (keys / "hashed").read_text().strip(), board.device.host_key.strip()
-    return values | {"ip": board.address, "host": host, "hashed": hashed, "keys": keys}
+    return values | {
+        "ip": board.address,
+        "host": host,
+        "hashed": hashed,
+        "keys": keys,
+        "rsa_key": values["rsa"].split()[1],
+    }
 
 
 def start_servers(board, keys):
