@@ -31,5 +31,5 @@ all:
           tool_call_parser: qwen3_coder
           # Baked into the image once. A text model does not need it.
           pip: ["vllm[audio]"]
-          # Clients use http://thor-01.example:8443/v1
-          expose: {port: 8443, api_key: {env: FLEET_API_KEY}}
+          # Clients use https://thor-01.example:8443/v1, and trust what `jetfleet trust inventory/qwen.yml` prints.
+          expose: {port: 8443, api_key: {env: FLEET_API_KEY}, tls: auto}

@@ -15,3 +15,7 @@ class HostError(JetfleetError):
 
 class Unreachable(HostError):
     """The device does not answer, or stopped answering."""
+
+
+class NoAnswer(Unreachable):
+    """The device is off or out of range, unlike one that refuses the login or has the wrong host key."""

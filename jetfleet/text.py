@@ -2,19 +2,13 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Iterable
 
-COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-# Shorter than this, a value occurs in ordinary text by chance, and masking it would only point it out.
-SHORTEST_SECRET = 4
+from jetfleet.files.helper.masking import mask
 
 
 def printable(text: str, secrets: Iterable[str] = ()) -> str:
-    for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= SHORTEST_SECRET:
-            text = text.replace(secret, "***")
-    text = COLOUR.sub("", text).replace("\r\n", "\n").replace("\t", "  ")
+    text = mask(text, secrets).replace("\r\n", "\n").replace("\t", "  ")
     return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
 
 

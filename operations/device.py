@@ -1,5 +1,6 @@
 """A board in the hands of a run: requests, detached jobs, its lock, and getting files onto it."""
 
+import json
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -35,6 +36,8 @@ class Device:
     session: Session
     joinable: set[str] = field(default_factory=set)
     """Earlier runs' jobs that were under way when the lock was taken. They may have ended since the device was read."""
+    filled_in: Settings | None = None
+    """Its settings, with the board's own values for the secrets that cannot be read."""
 
     @property
     def name(self) -> str:
@@ -42,7 +45,7 @@ class Device:
 
     @property
     def settings(self) -> Settings:
-        return self.run.settings[self.name]
+        return self.filled_in or self.run.settings[self.name]
 
     @property
     def outcome(self) -> Outcome:
@@ -92,7 +95,7 @@ class Device:
         deadline = time.monotonic() + self.settings.lock_timeout
         while True:
             now = datetime.now(timezone.utc).strftime("%Y-%m-%d %H:%M:%S UTC")
-            if not (holder := self.session.call("lock.acquire", who=self.run.who, since=now)):
+            if not (holder := self.session.call("lock.acquire", who=self.run.origin.who, since=now)):
                 break
             held = f"held by {holder['who']} since {holder['since']}"
             if time.monotonic() >= deadline:
@@ -114,8 +117,17 @@ class Device:
         """Call a helper function detached from SSH, or join the job of that name, and wait for its result."""
         self.run.detached[self.name] = subject
         if name not in self.joinable:
+            # The job may print a secret that it is given, and has to mask it before it cuts the line.
+            given = json.dumps(arguments)
+            secrets = [secret for secret in self.run.secrets if json.dumps(secret) in given]
             self.session.call(
-                "jobs.start", name=name, call=call, arguments=arguments, yielding=yielding, cleanup=cleanup
+                "jobs.start",
+                name=name,
+                call=call,
+                arguments=arguments,
+                yielding=yielding,
+                cleanup=cleanup,
+                secrets=secrets,
             )
         self.joinable.discard(name)
         return self._follow(name, subject)
@@ -132,7 +144,7 @@ class Device:
         lacking = [by_hash[sha256] for sha256 in self.session.call("blobs.lacking", hashes=list(by_hash))]
         if not lacking:
             return
-        own = [blob for blob in lacking if blob.url and self.settings.delivery == "device"]
+        own = [blob for blob in lacking if blob.url and self.settings.delivery == "device" and not blob.is_private]
         job = f"fetch-{fingerprint(list(by_hash))}"
         # An earlier run's download may be writing the same file. What it has got is kept.
         self.stop_jobs("fetch-", but=job if own else "")

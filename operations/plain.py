@@ -16,8 +16,9 @@ from pyinfra.context import ctx_host
 from jetfleet.errors import InventoryError
 from jetfleet.host_data import FOLDER_KEY
 from jetfleet.inventory import python
-from jetfleet.inventory.target import settings_of
+from jetfleet.inventory.target import private_files, settings_of
 from jetfleet.operations import engine, survey
+from jetfleet.operations.origin import Origin
 from jetfleet.operations.report import Outcome, Reporter, change_lines
 from jetfleet.operations.run import Run
 from jetfleet.operations.runtimes import RUNTIMES
@@ -54,23 +55,26 @@ def _run_of(host: Host) -> Run:
 
 
 def _start(host: Host) -> Run:
-    state, path = host.state, _inventory_file()
+    state, given = host.state, _command_line()
+    path = Path(given["inventory"]) if given and Path(given["inventory"]).is_file() else None
+    if path and not given["group_data"]:
+        python.check_group_data(state.inventory, path, Path(state.cwd or "").resolve())
     folder = Path(host.data.get(FOLDER_KEY) or (path.parent if path else "."))
-    settings = settings_of(python.targets_of(state.inventory, path), Parser(RUNTIMES), folder)
+    targets = python.targets_of(state.inventory, path)
+    settings = settings_of(targets, Parser(RUNTIMES), folder)
     chosen = {each.name: settings[each.name] for each in state.active_hosts if each.name in settings}
-    run = Run(chosen, Pins(folder), _Log(state))
-    run.prepare()
+    run = Run(chosen, Pins(folder, private=private_files(targets, settings.values())), _Log(state), Origin(folder))
+    run.prepare(only_looks=bool(given.get("dry")))
     return run
 
 
-def _inventory_file() -> Path | None:
-    """pyinfra does not keep its name, so its command line is read again."""
+def _command_line() -> dict[str, Any]:
+    """pyinfra does not keep the inventory's name, so it is read again."""
     if not pyinfra.is_cli:
-        return None
+        return {}
     from pyinfra_cli.cli import cli
 
-    path = Path(cli.make_context("pyinfra", sys.argv[1:], resilient_parsing=True).params["inventory"])
-    return path if path.is_file() else None
+    return dict(cli.make_context("pyinfra", sys.argv[1:], resilient_parsing=True).params)
 
 
 def _show_plan(host: Host, outcome: Outcome) -> None:
@@ -78,13 +82,15 @@ def _show_plan(host: Host, outcome: Outcome) -> None:
         host.log(outcome.board)
     if outcome.budget:
         host.log(f"memory: {outcome.budget}")
-    for warning in outcome.warnings:
+    for warning in outcome.notices:
         host.log(warning, logger.warning)
+    for thing in outcome.left:
+        host.log(f"left as it is: {thing}")
     _show_pending(host, outcome)
     for line in change_lines(outcome.changes, diff=host.state.config.DIFF):
         host.log(line)
-    if outcome.error and not host.op_hash_order:
-        _show_error(host, outcome.error)
+    if (trouble := outcome.error or outcome.hold) and not host.op_hash_order:
+        _show_error(host, trouble)
     elif outcome.error:
         host.log(f"As things stand, before this deploy's earlier operations: {outcome.error}", logger.warning)
 
@@ -116,5 +122,5 @@ class _Log(Reporter):
         for service, answer in outcome.answers.items():
             self.line(host, f'service {service} answered: "{answer}"')
         _show_pending(self._hosts[host], outcome)
-        if outcome.error:
-            _show_error(self._hosts[host], outcome.error)
+        if trouble := outcome.error or outcome.hold:
+            _show_error(self._hosts[host], trouble)

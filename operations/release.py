@@ -1,21 +1,19 @@
 """A release: everything that makes one version of a service, rendered."""
 
-import hashlib
-import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 from jetfleet.files.helper import docker, layout
 from jetfleet.jetson.platform import Platform
+from jetfleet.operations import records
 from jetfleet.operations.api import Api
 from jetfleet.operations.resources.base import with_prerequisites
 from jetfleet.operations.resources.stored import StoredFolder
 from jetfleet.operations.resources.user import User, gpu_user
 from jetfleet.operations.templates import render
 from jetfleet.settings.values import Secret
-from jetfleet.text import fingerprint
 
 DOCKER = " ".join(docker.CLIENT)
 # Docker takes a board's user only as numbers.
@@ -40,6 +38,8 @@ class Gate:
     command: tuple[str, ...] = ()
     """Run in place of a request for `path`."""
     loopback: bool = True
+    every_port: bool = False
+    """Whether all that it listens on has to be on loopback, and not only the service's port."""
 
 
 @dataclass(frozen=True)
@@ -85,12 +85,6 @@ class Release:
         return [part.path for part in with_prerequisites(self.needs) if isinstance(part, StoredFolder)]
 
     @cached_property
-    def id(self) -> str:
-        env = {name: _stretched(v.value) if isinstance(v, Secret) else v for name, v in self.env.items()}
-        proof = (self.gate.path, self.gate.command, self.gate.loopback, self.api and (self.api.trial, self.api.context))
-        return fingerprint(self._unit(release="ID"), env, self.port, proof, self.paths)
-
-    @cached_property
     def record(self) -> dict[str, Any]:
         """As the device stores it: enough to bring the release back with no workstation."""
         gate, api = self.gate, self.api
@@ -100,10 +94,10 @@ class Release:
             "user": self.user.name,
             "folder": self.folder,
         }
-        return {
+        record = {
             "service": self.service,
-            "id": self.id,
-            "unit": self._unit(self.id),
+            "id": "ID",
+            "unit": self._unit("ID"),
             "env": render("env.jetson.j2", name=self.service, variables=self.variables),
             "secrets": sorted(name for name, value in self.env.items() if isinstance(value, Secret)),
             "port": self.port,
@@ -111,6 +105,7 @@ class Release:
                 "seconds": gate.seconds,
                 "health": by_command if gate.command else {"path": gate.path},
                 "loopback": gate.loopback,
+                "every_port": gate.loopback and gate.every_port,
                 "request": api and api.trial,
                 "other_requests": api.other_trials if api else {},
                 "headers": api.headers if api else {},
@@ -120,7 +115,9 @@ class Release:
             "needs": self.paths,
             "cache": self.cache,
             "summary": self.summary,
+            "arguments": list(self.command[1:]) if self.keeps_its_name else None,
         }
+        return records.identified(record)
 
     def _unit(self, release: str) -> str:
         writable = [home_of(self.service), *([cache_of(self.service, self.cache)] if self.cache else [])]
@@ -165,20 +162,3 @@ def home_of(service: str) -> str:
 
 def cache_of(service: str, name: str) -> str:
     return f"/var/cache/jetfleet-{service}/{name}"
-
-
-def assignments(env: str) -> dict[str, str]:
-    """The variables of a .env.jetson, with their values as written."""
-    return dict(re.findall(r"^\s*(?:export )?(\w+)=(.*)$", env, re.MULTILINE))
-
-
-def secrets_in(record: dict[str, Any] | None) -> set[str]:
-    """A release on the device may hold a secret that the inventory no longer has."""
-    written = assignments(record["env"]).items() if record else ()
-    return {re.sub(r"\\(.)", r"\1", value[1:-1]) for name, value in written if record and name in record["secrets"]}
-
-
-@cache
-def _stretched(secret: str) -> str:
-    """A release's id can be read by anyone on the device. It should be no cheap way to test guesses at a secret."""
-    return hashlib.pbkdf2_hmac("sha256", secret.encode(), b"jetfleet release", 200_000).hex()

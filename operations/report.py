@@ -2,13 +2,14 @@
 
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
 from jetfleet.files.helper.fs import human_size
 from jetfleet.operations.budget import Budget
 
-Status = Literal["converged", "drifted", "changed", "rolled_back", "failed", "unreachable", "skipped"]
+Status = Literal["converged", "drifted", "changed", "rolled_back", "held", "failed", "unreachable", "skipped"]
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,9 @@ class Change:
     reason: str
     diff: str = ""
     is_release: bool = False
+    """Whether it changes what is served or how, and is no repair."""
+    leads_to_more: bool = False
+    """Whether the rest of the plan can be worked out only after it."""
 
 
 @dataclass
@@ -36,6 +40,28 @@ class Outcome:
     free_disk: int = 0
     pending_reboot: list[str] = field(default_factory=list)
     """The settings that wait for one."""
+    is_off: bool = False
+    serving: list[str] = field(default_factory=list)
+    starting: list[str] = field(default_factory=list)
+    """The services that get a new release."""
+    on_probation: list[str] = field(default_factory=list)
+    held: list[str] = field(default_factory=list)
+    left: list[str] = field(default_factory=list)
+    """What the board has and the inventory does not name, each with how to remove it."""
+    replaces_newer: list[str] = field(default_factory=list)
+    not_compared: list[str] = field(default_factory=list)
+
+    def leave(self, things: Iterable[str]) -> None:
+        self.left = list(dict.fromkeys([*self.left, *things]))
+
+    @property
+    def notices(self) -> list[str]:
+        unread = f"Not compared, as these secrets cannot be read here: {', '.join(self.not_compared)}."
+        return [*self.warnings, *self.replaces_newer, *([unread] if self.not_compared else [])]
+
+    @property
+    def hold(self) -> str | None:
+        return "\n".join([*self.held, "Change the inventory, or run jetfleet deploy --retry."]) if self.held else None
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from paramiko import Channel, SSHException, Transport
 from pyinfra.api import Host
 from pyinfra.api.exceptions import ConnectError
 
-from jetfleet.errors import HostError, Unreachable
+from jetfleet.errors import HostError, NoAnswer, Unreachable
 from jetfleet.ssh.connector import SSHConnector
 
 A = TypeVar("A")
@@ -57,10 +57,10 @@ def _transport(host: Host) -> Transport:
         try:
             host.connector.connect()
         except ConnectError as error:
-            raise Unreachable(str(error)) from None
+            raise (NoAnswer if isinstance(error.__cause__, NoAnswer) else Unreachable)(str(error)) from None
         transport = host.connector.client.get_transport() if host.connector.client else None
     if transport is None:
-        raise Unreachable(LOST)
+        raise NoAnswer(LOST)
     return transport
 
 
@@ -69,7 +69,7 @@ def _link_errors() -> Iterator[None]:
     try:
         yield
     except (OSError, EOFError, SSHException):
-        raise Unreachable(LOST) from None
+        raise NoAnswer(LOST) from None
 
 
 class Session:
@@ -152,7 +152,7 @@ class Session:
 
     def _could_not_start(self) -> HostError:
         if not self._transport.is_active():
-            return Unreachable(LOST)
+            return NoAnswer(LOST)
         said = self._buffer.decode(errors="replace").strip()[-500:]
         return HostError(
             f"Could not run Python as root: {said}\nA board needs /usr/bin/python3 and an SSH user with sudo."
@@ -178,7 +178,7 @@ class Session:
 
     def _receive_more(self) -> None:
         if not self._receive():
-            raise Unreachable(LOST)
+            raise NoAnswer(LOST)
 
     def _receive(self) -> bool:
         if len(self._buffer) > MAX_REPLY_BYTES:
@@ -193,7 +193,7 @@ class Session:
                 offset = 0
                 while offset < len(data):
                     if not (sent := self._patiently(self._channel.send, data[offset : offset + (1 << 15)])):
-                        raise Unreachable(LOST)
+                        raise NoAnswer(LOST)
                     offset += sent
 
     def _patiently(self, transfer: Callable[[A], R], argument: A) -> R:
@@ -203,7 +203,7 @@ class Session:
                 with suppress(TimeoutError):
                     return transfer(argument)
             self._transport.close()
-        raise Unreachable(LOST)
+        raise NoAnswer(LOST)
 
     def _ping(self) -> None:
         with suppress(Unreachable):

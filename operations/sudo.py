@@ -20,7 +20,7 @@ class SudoPasswords:
         """The next one is wanted only if the last was refused."""
         if host.name in self._accepted:
             yield self._accepted[host.name]
-        given = settings.sudo_password.value if settings.sudo_password else host.data.get("_sudo_password")
+        given = settings.sudo_password.known if settings.sudo_password else host.data.get("_sudo_password")
         if given := given or host.state.config.SUDO_PASSWORD:
             yield given
             raise HostError("sudo refused the password that was given for this host.")

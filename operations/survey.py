@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
@@ -9,17 +10,21 @@ from jetfleet.errors import HostError
 from jetfleet.files.helper import layout
 from jetfleet.files.helper.fs import human_size
 from jetfleet.jetson.platform import NotSupported, Platform, detect, has_other_toolkit
+from jetfleet.operations import unread_secrets
 from jetfleet.operations.budget import Budget
 from jetfleet.operations.device import Device
 from jetfleet.operations.opencode_config import own_keys
 from jetfleet.operations.resources.base import Finding, Resource, with_prerequisites
-from jetfleet.operations.resources.gateway import Door, Gateway
+from jetfleet.operations.resources.obstacles import NoObstacles
 from jetfleet.operations.resources.opencode import OpenCode, OpenCodeProgram
+from jetfleet.operations.resources.service_set import standings
 from jetfleet.operations.resources.services import Services
+from jetfleet.operations.resources.stored import StoredFolder
 from jetfleet.operations.resources.system import Reboot, System
 from jetfleet.operations.resources.venv import VenvNames
-from jetfleet.operations.runtimes.base import Context, Runtime
+from jetfleet.operations.runtimes.base import Context, Part, Runtime
 from jetfleet.operations.runtimes.python import named_venv
+from jetfleet.operations.wanted_services import service_set
 from jetfleet.settings.schema import Settings
 
 Intent = Callable[[Device, Platform], list[Resource]]
@@ -27,6 +32,8 @@ Intent = Callable[[Device, Platform], list[Resource]]
 
 
 def deployment(device: Device, board: Platform) -> list[Resource]:
+    now, outcome = standings(device), device.outcome
+    device.filled_in, outcome.not_compared = unread_secrets.filled_in(device.run.settings[device.name], now)
     settings = device.settings
     if unmet := list(settings.requires.unmet(board)):
         raise HostError("\n".join([*unmet, "Flash the board to match, or change requires."]))
@@ -34,20 +41,26 @@ def deployment(device: Device, board: Platform) -> list[Resource]:
     context = partial(Context, board=board, settings=settings, pins=device.run.pins, look=device.session.call)
     if refusals := [refusal for name, service in services.items() if (refusal := service.refusal(context(name)))]:
         raise HostError("\n".join(refusals))
-    device.outcome.warnings += [said for name, service in services.items() for said in service.warnings(context(name))]
+    outcome.warnings += [said for name, service in services.items() for said in service.warnings(context(name))]
     if services:
         demands = {name: service.demand(context(name)) for name, service in services.items()}
-        budget = device.outcome.budget = Budget(board.ram, board.has_desktop and not settings.system.headless, demands)
+        loses_desktop = board.has_desktop and settings.system.headless
+        budget = outcome.budget = Budget(board.ram, board.has_desktop and not loses_desktop, demands)
         if settings.check_memory and (refusal := budget.refusal()):
             raise HostError(refusal)
-    resources: list[Resource] = [System(settings.system), Services(), VenvNames({}), _gateway(services)]
-    resources.append(_opencode(settings, board))
-    resources += [Reboot()] if device.run.reboot else []
+        is_tight = settings.check_memory and replace(budget, has_desktop=True).refusal()
+        if loses_desktop and (is_tight or device.run.reboot):
+            return [System(settings.system), Reboot(tuple(services))]
+    parts: list[Part] = [System(settings.system), VenvNames({}, settings.removed.venvs), _opencode(settings, board)]
+    parts += [Reboot()] if device.run.reboot else []
     for name, venv in settings.venvs.items():
-        resources += named_venv(context(name), venv)
+        parts += named_venv(context(name), venv)
     for name, service in services.items():
-        resources += service.resources(context(name))
-    return resources
+        parts += service.resources(context(name))
+    resources = [part for part in parts if isinstance(part, Resource)]
+    resources.append(service_set(device, [part for part in parts if isinstance(part, Services)], now))
+    paths = {each.path for each in with_prerequisites(resources) if isinstance(each, StoredFolder)}
+    return [NoObstacles(tuple(services), tuple(sorted(paths))), *resources]
 
 
 def pinning(device: Device, board: Platform) -> list[Resource]:
@@ -66,19 +79,15 @@ def runtimes_of(settings: Settings) -> dict[str, Runtime]:
 
 def _opencode(settings: Settings, board: Platform) -> OpenCode:
     if not (wanted := settings.opencode):
-        return OpenCode()
+        return OpenCode(is_named="opencode" in settings.model_fields_set)
     service = runtimes_of(settings)[wanted.service]
     keys = own_keys(wanted.service, service, f"http://127.0.0.1:{service.port}", service.key() or "none", wanted)
     return OpenCode(wanted.user, OpenCodeProgram(board.machine), keys)
 
 
-def _gateway(services: dict[str, Runtime]) -> Gateway:
-    doors = []
-    for name, service in services.items():
-        if service.expose:
-            api = service.api()
-            doors.append(Door(name, service.expose, service.expose.routes or (api.routes if api else ())))
-    return Gateway(tuple(doors), tuple(services))
+def kind_of(board: Platform) -> tuple[str, ...]:
+    """Boards of one kind share a canary."""
+    return board.module, f"{board.ram / 2**30:.0f}", board.l4t, board.toolkit.version
 
 
 def board_facts(device: Device) -> dict[str, Any]:
@@ -99,17 +108,16 @@ def identify(facts: dict[str, Any]) -> Platform:
 
 
 def differences(device: Device, intent: Intent, board: Platform, facts: dict[str, Any]) -> list[Finding]:
-    findings = examine(device, _in_order(intent(device, board)))
-    findings.sort(key=lambda finding: finding.resource.stage_given(finding.found))
+    findings = examine(device, combined(with_prerequisites(intent(device, board))))
     device.outcome.changes = [change for finding in findings for change in finding.changes]
     _require_disk(device, findings, facts["free_disk"])
     return findings
 
 
-def _in_order(resources: Iterable[Resource]) -> list[Resource]:
-    """The same on every host, so that hosts which wait for each other's builds cannot wait in a circle."""
+def combined(resources: Iterable[Resource]) -> list[Resource]:
+    """In the same order on every host, so that hosts which wait for each other's builds cannot wait in a circle."""
     alike = defaultdict(list)
-    for resource in with_prerequisites(resources):
+    for resource in resources:
         alike[resource.stage, resource.identity].append(resource)
     return [type(group[0]).combine(group) for _, group in sorted(alike.items())]
 

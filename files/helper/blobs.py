@@ -8,6 +8,13 @@ from .errors import Failure
 from .fs import Json, Progress
 
 
+def folder() -> str:
+    """Made if need be. Only root and the builder may look in, as sources pass through."""
+    os.makedirs(layout.stored("downloads"), exist_ok=True)
+    os.chmod(layout.stored("downloads"), 0o750)
+    return layout.stored("downloads")
+
+
 def path_of(sha256: str) -> str:
     return layout.stored("downloads", sha256)
 
@@ -38,13 +45,14 @@ def fetch(files: List[Json], progress: Progress) -> None:
 
     for file in files:
         watch = progress if len(files) == 1 else of_the_whole
-        download.fetch(file["url"], path_of(file["sha256"]), file["sha256"], watch, file["size"], file["token"])
+        download.fetch(
+            file["url"], os.path.join(folder(), file["sha256"]), file["sha256"], watch, file["size"], file["token"]
+        )
         before += fs.size_of(path_of(file["sha256"]))
 
 
 def append(sha256: str, size: int, offset: int, data: bytes) -> None:
-    partial = path_of(sha256) + ".part"
-    os.makedirs(os.path.dirname(partial), exist_ok=True)
+    partial = os.path.join(folder(), sha256 + ".part")
     if offset != fs.size_of(partial):
         raise Failure("Something else is writing " + partial)
     fs.require_space(partial, size - offset)
@@ -61,18 +69,17 @@ def accept(hashes: List[str], progress: Progress) -> List[str]:
 
 def salvage(path: str, hashes: Dict[str, str]) -> None:
     """Take a damaged folder's files back as partial downloads, so that only what is wrong is fetched again."""
-    os.makedirs(layout.stored("downloads"), exist_ok=True)
     for name, sha256 in hashes.items():
         file = layout.stored(path, name)
         if os.path.isfile(file) and not os.path.islink(file):
-            os.rename(file, path_of(sha256) + ".part")
+            os.rename(file, os.path.join(folder(), sha256 + ".part"))
 
 
 def place(path: str, hashes: Dict[str, str], progress: Progress) -> None:
-    folder = store.staging(path)
+    staging = store.staging(path)
     placed: Dict[str, str] = {}
     for name, sha256 in hashes.items():
-        file = os.path.join(folder, name)
+        file = os.path.join(staging, name)
         os.makedirs(os.path.dirname(file), exist_ok=True)
         if sha256 in placed:
             import shutil

@@ -21,6 +21,7 @@ WITH_GPU = ["--runtime=nvidia", "--network=host", "--env=NVIDIA_VISIBLE_DEVICES=
 EMPTY_IMAGE = "jetfleet.invalid/empty"
 # It opens the GPU at boot, after which nvpmodel cannot set the GPU's mask.
 CDI_REFRESH = "nvidia-cdi-refresh.service"
+CDI_DROP_IN = f"/etc/systemd/system/{CDI_REFRESH}.d/jetfleet.conf"
 AFTER_POWER_MODE = "# Written by jetfleet.\n[Unit]\nAfter=nvpmodel.service\n"
 
 
@@ -72,7 +73,7 @@ def ensure(progress: Progress) -> None:
     if not _is_configured(config):
         _write_config(dict(config, runtimes=dict(config.get("runtimes", {}), nvidia=RUNTIME)))
     if _opens_gpu_early():
-        fs.write_text(f"/etc/systemd/system/{CDI_REFRESH}.d/jetfleet.conf", AFTER_POWER_MODE)
+        fs.write_text(CDI_DROP_IN, AFTER_POWER_MODE)
         systemd.reload()
     # A reload takes up new runtimes and leaves every container running.
     if is_running() and not _knows_runtime():

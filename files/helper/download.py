@@ -1,14 +1,16 @@
 """Resumable, verified downloads. The workstation uses this too, when it downloads on the devices' behalf."""
 
+import base64
 import http.client
 import os
+import re
 import socket
 import ssl
 import time
 import urllib.error
 import urllib.request
 from typing import Any, Dict, Optional
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from . import fs
 from .errors import Failure
@@ -52,8 +54,8 @@ def accept(path: str, sha256: str, progress: Progress) -> str:
 
 
 def shown(url: str) -> str:
-    """Without the query, which is a credential in a signed URL."""
-    return url.split("?")[0]
+    """Without a login, or the query, which is a credential in a signed URL."""
+    return re.sub("://[^/]*@", "://", url).split("?")[0]
 
 
 def open_url(
@@ -63,7 +65,13 @@ def open_url(
     method: str = "GET",
     seconds: float = STALL_SECONDS,
 ) -> Any:
+    parts = urlsplit(url)
+    login, _, host = parts.netloc.rpartition("@")
+    url = parts._replace(netloc=host).geturl() if login else url
     request = urllib.request.Request(url, headers={"User-Agent": "jetfleet", **(headers or {})}, method=method)
+    if login:
+        pair = unquote(login if ":" in login else login + ":")
+        request.add_header("Authorization", "Basic " + base64.b64encode(pair.encode()).decode())
     if token:
         request.add_header("Authorization", "Bearer " + token)
     return urllib.request.build_opener(_Redirects).open(request, timeout=seconds)

@@ -1,11 +1,17 @@
 import errno
 
+from . import masking
+
 
 class Failure(Exception):
     """Something that a person can act on. Its text goes to the workstation as it is."""
 
 
 def explain(error: BaseException) -> str:
+    return masking.mask(_text(error))
+
+
+def _text(error: BaseException) -> str:
     if isinstance(error, Failure):
         return str(error)
     if isinstance(error, OSError):

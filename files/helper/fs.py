@@ -2,8 +2,9 @@
 
 import json
 import os
+import re
 import stat
-from typing import Any, Callable, Dict, List, Optional
+from typing import Any, Callable, Dict, Iterator, List, Optional
 
 from .errors import Failure
 
@@ -87,12 +88,39 @@ def ensure_text(path: str, text: str, mode: int) -> bool:
 
 
 def remove(path: str) -> None:
-    if os.path.isdir(path) and not os.path.islink(path):
-        import shutil
+    """Whatever is mounted at or below `path` stays, with the folders that lead to it."""
+    if not os.path.isdir(path) or os.path.islink(path):
+        if os.path.lexists(path):
+            os.unlink(path)
+        return
+    import shutil
 
+    mounts = mounts_in(path)
+    if not mounts:
         shutil.rmtree(path)
-    elif os.path.lexists(path):
-        os.unlink(path)
+    elif os.path.realpath(path) not in mounts:
+        for inner in (os.path.join(os.path.realpath(path), name) for name in os.listdir(path)):
+            if inner not in mounts:
+                remove(inner)
+
+
+def mounts_in(folder: str) -> List[str]:
+    """By the kernel's list, as a bind mount has the same device number as what is around it."""
+    listed = [line.split()[4] for line in (read_text("/proc/self/mountinfo") or "").splitlines()]
+    points = (re.sub(r"\\([0-7]{3})", lambda match: chr(int(match.group(1), 8)), point) for point in listed)
+    return sorted({point for point in points if (point + "/").startswith(os.path.realpath(folder) + "/")})
+
+
+def inside(folder: str) -> Iterator[str]:
+    """Every path below it, up to any mount."""
+    mounts = mounts_in(folder)
+    for parent, folders, files in os.walk(os.path.realpath(folder)):
+        folders[:] = [name for name in folders if os.path.join(parent, name) not in mounts]
+        yield from (path for path in (os.path.join(parent, name) for name in folders + files) if path not in mounts)
+
+
+def total_size(path: str) -> int:
+    return size_of(path) + sum(status.st_size for status in map(os.lstat, inside(path)) if stat.S_ISREG(status.st_mode))
 
 
 def names_in(folder: str) -> List[str]:

@@ -7,7 +7,7 @@ import time
 from contextlib import contextmanager
 from typing import Iterable, Iterator, List, Optional
 
-from . import fs, ports, process, services, systemd
+from . import crashes, fs, masking, ports, process, services, systemd
 from .errors import Failure
 from .fs import Json, Progress
 from .releases import Service
@@ -16,11 +16,15 @@ SETTLING_SECONDS = 1
 NEWS_SECONDS = 10
 
 
-def prove(release: Json, progress: Progress) -> str:
+def prove(release: Json, progress: Progress, is_repair: bool = False) -> str:
     """Returns the service's answer."""
     service, gate = Service(release["service"]), release["gate"]
     invocation = systemd.show(service.unit)["InvocationID"]
-    fs.write_json(service.verdict_file, {"invocation": invocation, "passed": False})
+    earlier = service.verdict()
+    # Exits count from the time that this release was first tried.
+    since = earlier.get("since", 0) if is_repair else process.now()[1]
+    verdict = {"invocation": invocation, "release": release["id"], "since": since, "is_repair": is_repair}
+    fs.write_json(service.verdict_file, dict(verdict, passed=False))
     try:
         progress(f"starting {service.name}", 0, 0)
         _wait_until_healthy(service, invocation, release["port"], gate, progress)
@@ -30,11 +34,15 @@ def prove(release: Json, progress: Progress) -> str:
             # A health check may pass on what a process did just before it died.
             time.sleep(SETTLING_SECONDS)
             _running(service, invocation)
+        if gate.get("every_port"):
+            _check_other_ports(service)
+        if is_repair:
+            _outlast_crashes(service, invocation, progress)
     except Failure as failure:
         raise Failure(f"{failure} Its journal ends:\n{process.tail(systemd.journal(invocation))}") from None
     if gate["gpu"]:
         require_gpu(systemd.journal(invocation), gate["gpu"])
-    fs.write_json(service.verdict_file, {"invocation": invocation, "passed": True})
+    fs.write_json(service.verdict_file, dict(verdict, passed=True))
     return answer
 
 
@@ -59,7 +67,7 @@ def _wait_until_healthy(service: Service, invocation: str, port: Optional[int], 
                 f"it was not ready after {gate['seconds']} s ({trouble}). If it is slow, raise start_timeout."
             )
         if time.monotonic() - reported > NEWS_SECONDS:
-            reported, news = time.monotonic(), "".join(systemd.journal(invocation, lines=1))
+            reported, news = time.monotonic(), masking.mask("".join(systemd.journal(invocation, lines=1)))
             progress(f"starting {service.name}, {int(waited) // 60}:{int(waited) % 60:02}: {news[:2000]}", 0, 0)
         time.sleep(min(0.05 + waited / 20, 1))
 
@@ -72,6 +80,24 @@ def _check_listener(service: Service, port: int, pid: int, loopback: bool) -> No
         raise Failure(
             f"it listens on port {port} of every interface. Have it bind $HOST and use expose, or set loopback: false."
         )
+
+
+def _check_other_ports(service: Service) -> None:
+    for port in ports.open_to_network(service.user)[:1]:
+        raise Failure(
+            f"it listens on port {port} of every interface, or of one on the network. "
+            "Have it bind 127.0.0.1 and use expose, or set loopback: false."
+        )
+
+
+def _outlast_crashes(service: Service, invocation: str, progress: Progress) -> None:
+    seconds = crashes.in_doubt_for(service, systemd.show(service.unit))
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        progress(f"watching {service.name} for {seconds} s, as it has kept exiting", 0, 0)
+        time.sleep(0.5)
+        if crashes.has_ended(systemd.show(service.unit), invocation):
+            raise Failure("it keeps exiting.")
 
 
 def complete(port: int, gate: Json) -> str:
@@ -90,7 +116,7 @@ def _asked(port: int, gate: Json, route: str, request: Json, what: str) -> Itera
         connection.request("POST", route, json.dumps(request), {"Content-Type": "application/json", **gate["headers"]})
         response = connection.getresponse()
         if response.status != 200:
-            body = response.read(300).decode(errors="replace")
+            body = masking.mask(response.read(1 << 16).decode(errors="replace"))[:300]
             raise Failure(f"it answered {what} with status {response.status}: {body}")
         yield response
     except (OSError, http.client.HTTPException, ValueError) as error:
@@ -109,7 +135,7 @@ def read_stream(lines: Iterable[bytes], deadline: float) -> str:
         event = json.loads(data) if data.startswith("{") else {}
         choices = event.get("choices") or []
         if "error" in event or any(choice.get("finish_reason") == "error" for choice in choices):
-            raise Failure(f"it streamed an error: {data[:300]}")
+            raise Failure(f"it streamed an error: {masking.mask(data)[:300]}")
         for choice in choices:
             delta = choice.get("delta") or {}
             answer += delta.get("content") or delta.get("reasoning_content") or delta.get("reasoning") or ""
@@ -118,8 +144,8 @@ def read_stream(lines: Iterable[bytes], deadline: float) -> str:
         raise Failure("its answer stopped short.")
     # A model on a broken GPU kernel repeats one token, often "!".
     if not re.search(r"\w", answer) or re.fullmatch(r"(.{1,12}?)\1{5,}.{0,11}", "".join(answer.split())):
-        raise Failure(f"its answer is no text: {answer[:60]!r}.")
-    return answer.strip()
+        raise Failure(f"its answer is no text: {masking.mask(answer)[:60]!r}.")
+    return masking.mask(answer.strip())
 
 
 def require_gpu(journal: List[str], gpu: Json) -> None:

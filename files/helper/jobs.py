@@ -3,9 +3,9 @@
 import os
 import sys
 import time
-from typing import List
+from typing import List, Sequence
 
-from . import fs, layout, process, server, systemd
+from . import fs, layout, masking, process, secrets_seen, server, systemd
 from .errors import explain
 from .fs import Json
 
@@ -35,7 +35,9 @@ def running() -> List[str]:
     return [name for name in unfinished if _is_alive(name)]
 
 
-def start(name: str, call: str, arguments: Json, yielding: bool = False, cleanup: str = "") -> None:
+def start(
+    name: str, call: str, arguments: Json, yielding: bool = False, cleanup: str = "", secrets: Sequence[str] = ()
+) -> None:
     """Does nothing if a job of this name is under way. `cleanup` is called if the job is killed."""
     if name in running():
         return
@@ -43,17 +45,28 @@ def start(name: str, call: str, arguments: Json, yielding: bool = False, cleanup
         systemd.stop(unit_of(name))
     folder = layout.volatile("jobs", name)
     fs.remove(folder)
-    os.makedirs(os.path.join(folder, "helper"))
-    for module, text in server.SOURCES.items():
-        with open(os.path.join(folder, "helper", module + ".py"), "w", encoding="utf-8") as file:
-            file.write(text)
-    fs.write_json(os.path.join(folder, "job.json"), {"call": call, "arguments": arguments, "cleanup": cleanup}, 0o600)
+    copy_helper(folder)
+    job = {"call": call, "arguments": arguments, "cleanup": cleanup, "secrets": list(secrets)}
+    fs.write_json(os.path.join(folder, "job.json"), job, 0o600)
     unit = UNIT.format(name=name, folder=folder, python=sys.executable) + (YIELDING if yielding else "")
     fs.write_text(os.path.join(UNITS, unit_of(name)), unit)
     # systemd 245 looks for new units only in a folder that is dated later than all others, and clocks fall behind.
     if process.attempt(["systemctl", "start", unit_of(name)])[0]:
         systemd.reload()
         process.run("systemctl", "start", unit_of(name))
+
+
+def copy_helper(folder: str) -> None:
+    os.makedirs(os.path.join(folder, "helper"), exist_ok=True)
+    for module, text in server.SOURCES.items():
+        with open(os.path.join(folder, "helper", module + ".py"), "w", encoding="utf-8") as file:
+            file.write(text)
+
+
+def load_copy() -> None:
+    """For a process that runs in a folder with such a copy."""
+    server.SOURCES.update({name[:-3]: fs.read_text("helper/" + name) or "" for name in fs.names_in("helper")})
+    secrets_seen.load()
 
 
 def wait(name: str, seconds: float) -> Json:
@@ -93,7 +106,8 @@ class _ProgressFile:
 
 def _run() -> None:
     job = fs.read_json("job.json")
-    server.SOURCES.update({name[:-3]: fs.read_text("helper/" + name) or "" for name in fs.names_in("helper")})
+    load_copy()
+    masking.KNOWN.update(job["secrets"])
     try:
         outcome = {"result": server.call(job["call"], dict(job["arguments"], progress=_ProgressFile()))}
     except Exception as error:

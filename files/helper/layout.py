@@ -4,6 +4,7 @@ import os
 import time
 
 from . import fs
+from .errors import Failure
 
 FORMAT = 1
 ROOT = "/opt/jetfleet"
@@ -33,6 +34,10 @@ def set_aside(path: str) -> None:
     import shutil
     import tempfile
 
+    if not os.path.islink(path) and fs.mounts_in(path):
+        raise Failure(f"{path} is in the way, and has a mount in it. Unmount {fs.mounts_in(path)[0]}.")
+    if path in (ROOT, stored("set-aside")):
+        return os.rename(path, path + time.strftime(".%Y%m%d-%H%M%S"))
     os.makedirs(stored("set-aside"), 0o700, exist_ok=True)
     folder = tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=stored("set-aside"))
     shutil.move(path, os.path.join(folder, os.path.basename(path)))

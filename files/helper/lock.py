@@ -3,7 +3,8 @@
 import fcntl
 import json
 import os
-from typing import Optional
+from contextlib import contextmanager
+from typing import Iterator, Optional
 
 from . import fs, layout
 from .fs import Json
@@ -21,3 +22,11 @@ def acquire(who: str, since: str) -> Optional[Json]:
     os.ftruncate(descriptor, 0)
     os.write(descriptor, json.dumps({"who": who, "since": since}).encode())
     return None
+
+
+@contextmanager
+def switching() -> Iterator[None]:
+    """A board may go back by itself at any time, also while a run holds the other lock."""
+    with open(layout.volatile("switching"), "w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield

@@ -6,7 +6,7 @@ import os
 import time
 from typing import List, Optional
 
-from . import fs, layout, process
+from . import fs, layout, masking, process
 from .fs import Json
 
 MOST_LINES = 100000
@@ -34,7 +34,7 @@ def service(names: List[str], seconds: Optional[int], lines: int, position: Opti
         entries = _entries(command)[::-1]
     texts = [_entry(entry) for entry in entries[-MOST_LINES:]]
     return {
-        "lines": texts if position else _last(texts, lines),
+        "lines": _last(texts, MOST_LINES if position else lines),
         "position": entries[-1]["__CURSOR"] if entries else end,
     }
 
@@ -71,7 +71,7 @@ def deploy(names: List[str], seconds: Optional[int], lines: int, position: Optio
 
 
 def _last(texts: List[str], count: int) -> List[str]:
-    return texts[-count:] if count else []
+    return [masking.mask(text) for text in texts[-count:]] if count else []
 
 
 def _entry(entry: Json) -> str:

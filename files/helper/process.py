@@ -7,7 +7,7 @@ import subprocess
 import time
 from typing import Callable, Dict, List, Optional, Sequence, Tuple
 
-from . import fs, server
+from . import fs, masking, server
 from .errors import Failure
 
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -68,7 +68,7 @@ def run(*command: str) -> str:
 
 
 def tail(lines: List[str], count: int = 12) -> str:
-    return "\n".join("  " + line[:240] for line in [line for line in lines if line.strip()][-count:])
+    return "\n".join("  " + masking.mask(line)[:240] for line in [line for line in lines if line.strip()][-count:])
 
 
 def now() -> Tuple[str, int]:

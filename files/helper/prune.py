@@ -1,40 +1,48 @@
 """What neither a live nor a previous release uses."""
 
 import os
+import re
 from typing import List, Set
 
-from . import fs, images, jobs, layout, opencode, releases, venv_state
+from . import fs, jobs, layout, opencode, releases, store, venv_state
 from .errors import Failure
 from .fs import Json
 
 AREAS = ("apps", "builds", "images", "links", "models", "pythons", "tools", "downloads", "work")
+# All that jetfleet puts there is named by a checksum. Anything else is someone's own.
+OURS = re.compile(r"([\w.-]+-)?([0-9a-f]{12}|[0-9a-f]{64})(\.new|\.old|\.part)?")
 
 
 def observe() -> List[Json]:
     used: Set[str] = {*venv_state.links().values(), (opencode.installed() or {}).get("path", "")}
     caches: List[str] = []
-    for name in releases.names():
-        service = releases.Service(name)
-        if fs.describe(service.unit_file) and not service.release("current"):
-            raise Failure(f"The record of what service {name} uses is damaged. Deploy first, then prune.")
-        for which in ("current", "previous"):
+    for service in map(releases.Service, releases.names()):
+        if service.has_our_unit() and not service.release("current"):
+            raise Failure(f"The record of what service {service.name} uses is damaged. Deploy first, then prune.")
+        for which in ("current", "previous") if service.is_deployed() else ():
             release = service.release(which) or {}
             used.update(release.get("needs", []), [os.path.join(service.caches, release.get("cache") or "")])
-        caches += [os.path.join(service.caches, cache) for cache in fs.names_in(service.caches)]
+        known = {record["cache"] for record in service.records()}
+        names = [name for name in fs.names_in(service.caches) if name in known or OURS.fullmatch(name)]
+        caches += [os.path.join(service.caches, name) for name in names]
     # A download or build that is under way is not litter.
-    areas = [area for area in AREAS if not (area in ("downloads", "work") and jobs.running())]
-    paths = [os.path.join(area, name) for area in areas for name in fs.names_in(layout.stored(area))] + caches
-    return [{"path": path, "bytes": _size(layout.stored(path))} for path in paths if path not in used]
+    paths = made([area for area in AREAS if not (area in ("downloads", "work") and jobs.running())]) + caches
+    unused = [path for path in paths if path not in used and not fs.mounts_in(layout.stored(path))]
+    return [{"path": path, "bytes": fs.total_size(layout.stored(path))} for path in unused]
+
+
+def made(areas: List[str]) -> List[str]:
+    paths = [os.path.join(area, name) for area in areas for name in fs.names_in(layout.stored(area))]
+    return [path for path in paths if OURS.fullmatch(os.path.basename(path))]
 
 
 def remove(paths: List[str]) -> None:
+    from . import images, trees
+
     # An image that is built on another has to go first.
     for path in sorted(paths, key=lambda path: not path.startswith("images/derived-")):
         if path.startswith("images/"):
             images.remove(path)
+        store.set_strays_aside(layout.stored(path))
         fs.remove(layout.stored(path))
-
-
-def _size(path: str) -> int:
-    inside = (os.path.join(folder, name) for folder, _, names in os.walk(path) for name in names)
-    return fs.size_of(path) + sum(os.lstat(file).st_size for file in inside)
+        fs.remove(trees.original_of(path))

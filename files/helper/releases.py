@@ -6,15 +6,12 @@ reads first, so a reboot at any moment forgets the candidate.
 
 import json
 import os
+import re
 from typing import List, Optional
 
-from . import fs, layout, users
+from . import fs, layout, units, users
 from .fs import Json
 
-UNITS = "/etc/systemd/system"
-TRIAL_UNITS = "/run/systemd/system.control"
-OTHER_UNIT_FOLDERS = ("/etc/systemd/system.control", "/run/systemd/system")
-UNIT_MARK = "# Written by jetfleet."
 PREFIX = "jetfleet-"
 
 
@@ -24,105 +21,102 @@ class Service:
         self.user = PREFIX + name
         self.unit = f"{PREFIX}{name}.service"
         self.folder = layout.stored("services", name)
-        self.unit_file = os.path.join(UNITS, self.unit)
-        self.trial_file = os.path.join(TRIAL_UNITS, self.unit)
-        self.boot_link = os.path.join(UNITS, "multi-user.target.wants", self.unit)
+        self.state_file = self.folder + "/state.json"
+        self.held_file = self.folder + "/held.json"
+        self.unit_file = os.path.join(units.FOLDER, self.unit)
+        self.trial_file = os.path.join(units.TRIALS, self.unit)
+        self.home = "/var/lib/" + self.user
         self.caches = "/var/cache/" + self.user
         self.verdict_file = os.path.join(layout.RUN, "verdicts", name + ".json")
 
     def state(self) -> Json:
-        return fs.read_json(self.folder + "/state.json") or {"current": None, "previous": None, "serial": 0}
+        return fs.read_json(self.state_file) or {"current": None, "previous": None, "serial": 0}
+
+    def verdict(self) -> Json:
+        return fs.read_json(self.verdict_file) or {}
 
     def release_file(self, release: str, name: str) -> str:
         return os.path.join(self.folder, "releases", release, name)
 
+    def record(self, release: Optional[str]) -> Optional[Json]:
+        found: Optional[Json] = fs.read_json(self.release_file(release, "release.json")) if release else None
+        return found
+
     def release(self, which: str) -> Optional[Json]:
         """The record of the "current" or the "previous" release."""
-        release = self.state()[which]
-        record: Optional[Json] = release and fs.read_json(self.release_file(release, "release.json"))
-        return record
+        return self.record(self.state()[which])
+
+    def records(self) -> List[Json]:
+        return [record for record in map(self.record, fs.names_in(self.folder + "/releases")) if record]
+
+    def is_deployed(self) -> bool:
+        return bool(self.state()["current"]) or self.has_our_unit()
+
+    def has_our_unit(self) -> bool:
+        """A copy that someone made of another service's unit is theirs."""
+        text = fs.read_text(self.unit_file) or ""
+        return text.startswith(units.MARK) and f"\nEnvironmentFile={self.folder}/releases/" in text
 
     def is_enabled(self) -> bool:
-        return os.path.islink(self.boot_link)
-
-    def overrides(self) -> List[str]:
-        return overrides_of(self.unit)
+        return os.path.islink(units.boot_link(self.unit))
 
     def write_release(self, release: Json) -> None:
         fs.ensure_text(self.release_file(release["id"], ".env.jetson"), release["env"], 0o600)
-        if fs.read_json(self.release_file(release["id"], "release.json")) != release:
+        if self.record(release["id"]) != release:
             fs.write_json(self.release_file(release["id"], "release.json"), release, 0o600)
 
     def clear_overrides(self) -> bool:
         """Says whether systemd has to read the unit again."""
-        overrides = self.overrides()
-        for path in overrides:
-            layout.set_aside(path)
         had_trial = os.path.lexists(self.trial_file)
         fs.remove(self.trial_file)
-        return had_trial or bool(overrides)
+        return units.clear_overrides(self.unit) or had_trial
 
     def install(self, release: Json) -> bool:
         """Make this the release that starts at boot. Says whether systemd has to read the unit again."""
         self.write_release(release)
         changed = fs.ensure_text(self.unit_file, release["unit"], 0o644)
-        changed = enable(self.unit_file, self.boot_link) or changed
+        changed = units.enable(self.unit) or changed
         return self.clear_overrides() or changed
 
-    def draft_promotion(self, release: Json, serial: int) -> None:
+    def draft_state(self, state: Json) -> None:
         """Before the trial, so that a disk which fills up meanwhile cannot leave a proven release half in place."""
-        state = {"current": release["id"], "previous": self.state()["current"], "serial": serial}
-        fs.draft(self.folder + "/state.json", json.dumps(state, indent=1) + "\n")
-        fs.draft(self.unit_file, release["unit"])
+        fs.draft(self.state_file, json.dumps(state, indent=1) + "\n", 0o600)
 
     def promote(self, release: Json) -> None:
         # The record comes first: cut off between the two, the unit names the previous release, which is kept.
-        fs.put_in_place(self.folder + "/state.json")
-        fs.put_in_place(self.unit_file)
+        before = self.state()
+        fs.put_in_place(self.state_file)
+        try:
+            fs.put_in_place(self.unit_file)
+        except OSError:
+            fs.write_json(self.state_file, before, 0o600)
+            raise
         self.install(release)
-        self.drop_unproven()
+
+    def retire(self) -> None:
+        """Its data stays, and so does the account that owns it."""
+        units.remove(self.unit)
+        fs.remove(self.verdict_file)
+        # On a full disk there is no draft, and the service then goes with no way back.
+        fs.put_in_place(self.state_file) if os.path.exists(fs.draft_of(self.state_file)) else fs.remove(self.state_file)
 
     def drop_unproven(self) -> None:
         state = self.state()
-        for path in (self.folder + "/state.json", self.unit_file):
+        kept = {state["current"], state["previous"], *(step["release"] for step in state.get("timeline", []))}
+        for path in (self.state_file, self.unit_file):
             fs.remove(fs.draft_of(path))
-        for release in fs.names_in(self.folder + "/releases"):
-            in_unit = f"/releases/{release}/" in (fs.read_text(self.unit_file) or "")
-            if release not in (state["current"], state["previous"]) and not in_unit:
+        for release in set(fs.names_in(self.folder + "/releases")) - kept:
+            if re.fullmatch("[0-9a-f]{12}", release) and release not in (fs.read_text(self.unit_file) or ""):
                 fs.remove(os.path.join(self.folder, "releases", release))
-
-    def remove(self) -> None:
-        self.clear_overrides()
-        for path in (self.boot_link, self.unit_file, self.verdict_file, "/var/lib/" + self.user, self.caches):
-            fs.remove(path)
-        users.remove(self.user)
-        fs.remove(self.folder)
-
-
-def overrides_of(unit: str) -> List[str]:
-    """Files that change what the unit in /etc means."""
-    rivals = [os.path.join(folder, unit) for folder in OTHER_UNIT_FOLDERS]
-    folders = [os.path.join(folder, unit + ".d") for folder in (UNITS, TRIAL_UNITS, *OTHER_UNIT_FOLDERS)]
-    drop_ins = [os.path.join(folder, name) for folder in folders for name in fs.names_in(folder)]
-    return [path for path in rivals if os.path.lexists(path)] + [path for path in drop_ins if path.endswith(".conf")]
-
-
-def enable(unit_file: str, boot_link: str) -> bool:
-    """By hand: during a trial `systemctl enable` would point at the file under /run. Says whether it had to."""
-    if os.path.islink(boot_link):
-        return False
-    os.makedirs(os.path.dirname(boot_link), exist_ok=True)
-    fs.remove(boot_link)
-    os.symlink(unit_file, boot_link)
-    fs.sync(os.path.dirname(boot_link))
-    return True
 
 
 def names() -> List[str]:
     """Every service that jetfleet has left any trace of."""
-    units = [name for name in fs.names_in(UNITS) if name.startswith(PREFIX) and name.endswith(".service")]
-    marked = [
-        unit[: -len(".service")] for unit in units if (fs.read_text(f"{UNITS}/{unit}") or "").startswith(UNIT_MARK)
+    with_unit = [unit[len(PREFIX) : -len(".service")] for unit in fs.names_in(units.FOLDER) if unit.startswith(PREFIX)]
+    with_folder = [
+        name
+        for name in fs.names_in(layout.stored("services"))
+        if {"releases", "state.json"}.intersection(fs.names_in(layout.stored("services", name)))
     ]
-    prefixed = [name[len(PREFIX) :] for name in marked + users.ours() if name.startswith(PREFIX)]
-    return sorted({*prefixed, *fs.names_in(layout.stored("services"))})
+    with_account = [user[len(PREFIX) :] for user in users.ours() if user.startswith(PREFIX)]
+    return sorted({*with_folder, *with_account, *(name for name in with_unit if Service(name).has_our_unit())})

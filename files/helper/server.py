@@ -49,6 +49,7 @@ def once(key: Any, look: Callable[[], Any]) -> Any:
 def serve(sources: Dict[str, str]) -> None:
     SOURCES.update(sources)
     os.umask(0o022)
+    call("secrets_seen.load", {})
     requests: "queue.Queue[Json]" = queue.Queue()
     threading.Thread(target=_listen, args=(requests,), daemon=True).start()
     while True:

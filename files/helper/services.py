@@ -1,46 +1,82 @@
 """A service as it really is: its files, its process, and whether it answers."""
 
+import os
+import pwd
+import re
 import socket
+from contextlib import suppress
 from typing import List, Optional
 
-from . import fs, ports, process, releases, store, systemd
+from . import crashes, data, fs, history, ports, process, readers, releases, store, systemd, timeline, units
 from .fs import Json
 
 HEALTH_SECONDS = 5
 COMMAND_SECONDS = 20
+SILENT = f"no answer in {HEALTH_SECONDS} s"
+BUSY = "busy"
+PROPERTIES = systemd.PROPERTIES + ",EnvironmentFiles,DropInPaths"
 
 
-def observe(name: str, release: str, port: Optional[int], check: Json, needs: List[str]) -> Json:
+def standing() -> Json:
+    """What a plan starts from: each service that has left a trace, and the order of the board's last run."""
+    services = {name: _standing(releases.Service(name)) for name in releases.names()}
+    orders = [entry.get("order", 0) for entry in history.read(1 << 14)] + [
+        s["last"]["order"] for s in services.values()
+    ]
+    return {"services": services, "order": max(orders, default=0)}
+
+
+def past() -> Json:
+    """For each service: its timeline, and the releases in it that the board could still run."""
+    found = {}
+    for service in map(releases.Service, releases.names()):
+        records = [r for r in service.records() if all(store.observe(path) is not None for path in r["needs"])]
+        found[service.name] = {"timeline": timeline.of(service), "records": {r["id"]: r for r in records}}
+    return found
+
+
+def observe(name: str, release: str, port: Optional[int], gate: Json, needs: List[str]) -> Json:
     service = releases.Service(name)
-    unit = systemd.show(service.unit)
-    pid = int(unit["MainPID"])
-    current = service.release("current")
+    unit = systemd.show(service.unit, PROPERTIES)
+    pid, current = int(unit["MainPID"]), service.release("current")
+    has_lost_drop_in = not all(map(os.path.lexists, unit.get("DropInPaths", "").split()))
     return {
         "needs": {path: store.observe(path) for path in needs},
         "current": service.state()["current"],
         "record": current and {key: current[key] for key in ("unit", "env", "secrets", "summary")},
         "unit_file": fs.describe(service.unit_file),
         "env_file": fs.describe(service.release_file(release, ".env.jetson")),
-        "overrides": service.overrides(),
+        "overrides": units.overrides(service.unit),
         "trial": fs.describe(service.trial_file) is not None,
         "enabled": service.is_enabled(),
-        "needs_reload": systemd.has_changed_on_disk(unit),
+        "needs_reload": systemd.has_changed_on_disk(unit) or has_lost_drop_in or loaded(unit) not in (None, release),
+        "has_its_source": readers.are_right(service, needs),
         "state": unit["SubState"],
         "listener": port and ports.listener(port, pid),
-        "process": _process(service, unit, needs, health(port, check)) if pid else None,
+        "process": _process(service, unit, needs, condition(service, unit, port, gate)) if pid else None,
     }
 
 
-def history() -> Json:
-    """For each deployed service, its current and previous release."""
-    found = {}
-    for service in map(releases.Service, releases.names()):
-        current, previous = service.release("current"), service.release("previous")
-        needs = {path: store.observe(path) for path in (previous or {}).get("needs", [])}
-        if current:
-            serial = service.state()["serial"]
-            found[service.name] = {"current": current, "previous": previous, "previous_needs": needs, "serial": serial}
-    return found
+def loaded(unit: Json) -> Optional[str]:
+    """The release that systemd would start."""
+    found = re.search(r"/releases/(\w+)/\.env", " ".join(unit.values()))
+    return found.group(1) if found else None
+
+
+def running_release(service: releases.Service, unit: Json) -> Optional[str]:
+    """Known only of a process that a gate has seen."""
+    verdict = service.verdict()
+    return verdict.get("release") if verdict.get("invocation") == unit["InvocationID"] else None
+
+
+def condition(service: releases.Service, unit: Json, port: Optional[int], gate: Json) -> Optional[str]:
+    """As `health`, but it tells a server that is at work from one that hangs, and remembers exits."""
+    if crashes.in_doubt_for(service, unit):
+        return "keeps exiting"
+    trouble = health(port, gate["health"])
+    may_be_busy = trouble == SILENT or (trouble and "command" in gate["health"])
+    is_frozen = "\nState:\tT" in (fs.read_text(f"/proc/{unit['MainPID']}/status") or "")
+    return BUSY if may_be_busy and port and not is_frozen and ports.is_serving(port, gate["seconds"]) else trouble
 
 
 def health(port: Optional[int], check: Json) -> Optional[str]:
@@ -49,6 +85,23 @@ def health(port: Optional[int], check: Json) -> Optional[str]:
         return _answers(port or 0, check["path"])
     code, output = process.attempt(check["command"], check["env"], check["user"], check["folder"], COMMAND_SECONDS)
     return f"its health command exits with {code}: {process.tail(output.splitlines(), 1).strip()}" if code else None
+
+
+def _standing(service: releases.Service) -> Json:
+    return {
+        "is_deployed": service.is_deployed(),
+        "current": service.state()["current"],
+        "record": service.release("current"),
+        "last": timeline.of(service)[-1],
+        "held": fs.read_json(service.held_file),
+        "data": data.observe(service),
+    }
+
+
+def _is_its_user(service: releases.Service, proc: str) -> bool:
+    with suppress(KeyError):
+        return f"\nUid:\t{pwd.getpwnam(service.user).pw_uid}\t" in (fs.read_text(proc + "/status") or "")
+    return False
 
 
 def _answers(port: int, path: str) -> Optional[str]:
@@ -62,7 +115,7 @@ def _answers(port: int, path: str) -> Optional[str]:
     except ConnectionRefusedError:
         return "starting"
     except socket.timeout:
-        return f"no answer in {HEALTH_SECONDS} s"
+        return SILENT
     except OSError as error:
         return str(error)
     return None if status.startswith("2") else "starting" if status == "503" else f"status {status or 'missing'}"
@@ -71,7 +124,7 @@ def _answers(port: int, path: str) -> Optional[str]:
 def _process(service: releases.Service, unit: Json, needs: List[str], trouble: Optional[str]) -> Json:
     boot, now = process.now()
     started, proc = int(unit["ExecMainStartTimestampMonotonic"]), "/proc/" + unit["MainPID"]
-    verdict = fs.read_json(service.verdict_file) or {}
+    verdict = service.verdict()
     variables = (entry.partition("=") for entry in (fs.read_text(proc + "/environ") or "").split("\0"))
     return {
         "command": (fs.read_text(proc + "/cmdline") or "").split("\0")[:-1],
@@ -80,5 +133,7 @@ def _process(service: releases.Service, unit: Json, needs: List[str], trouble: O
         "outdated": [path for path in needs if store.placed_after(path, boot, started)],
         # None for a process that systemd started by itself, at boot or after a crash.
         "passed": verdict.get("passed") if verdict.get("invocation") == unit["InvocationID"] else None,
+        "release": running_release(service, unit),
+        "is_its_user": _is_its_user(service, proc),
         "health": trouble,
     }

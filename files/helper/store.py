@@ -15,6 +15,7 @@ MANIFEST = ".manifest.json"
 # The folder and those above it, which a service has to be able to enter.
 ENTRANCES = (".", "..", "../..")
 HARMLESS = ("touched", "mode", "extra")
+UNNEEDED = (MANIFEST, *ENTRANCES)
 MOST_PROBLEMS = 200
 
 
@@ -41,6 +42,11 @@ def _observe(path: str, verify: bool) -> Optional[List[Json]]:
     return sorted(found, key=lambda problem: problem["problem"] in HARMLESS)[:MOST_PROBLEMS]
 
 
+def is_lost(problems: Optional[List[Json]]) -> bool:
+    """Whether the folder has to be made again, as far as can be told without reading it."""
+    return problems is None or any(p["problem"] not in HARMLESS and p["file"] not in UNNEEDED for p in problems)
+
+
 def placed_after(path: str, boot: str, microseconds: int) -> bool:
     placed = (_manifest(layout.stored(path)) or {}).get("placed")
     return bool(placed and placed[0] == boot and placed[1] > microseconds)
@@ -64,6 +70,7 @@ def publish(
     _seal(folder + ".new", hashes or {}, {"placed": list(process.now()), "strict": strict, "image": image})
     fs.remove(folder + ".old")
     if os.path.lexists(folder):
+        set_strays_aside(folder)
         os.rename(folder, folder + ".old")
     os.rename(folder + ".new", folder)
     fs.sync(os.path.dirname(folder))
@@ -97,9 +104,30 @@ def mend(path: str, progress: Progress, hashes: Optional[Dict[str, str]] = None)
     return True
 
 
+def set_strays_aside(folder: str) -> None:
+    """Before a folder is deleted: what someone else has put in it."""
+    entries = (_manifest(folder) or {}).get("files")
+    if not entries:
+        return
+    for name in list(_walk(folder)):
+        path = os.path.join(folder, name)
+        is_stray = name not in entries or ("size" in entries[name] and os.path.isdir(path))
+        if is_stray and os.path.lexists(path):
+            layout.set_aside(path)
+
+
+def _is_private(folder: str) -> bool:
+    """Who may enter a source tree is set elsewhere."""
+    return folder.startswith(layout.stored("apps", ""))
+
+
 def _manifest(folder: str) -> Optional[Json]:
     manifest = server.once(("manifest", folder), lambda: fs.read_json(os.path.join(folder, MANIFEST)))
-    return manifest if isinstance(manifest, dict) and "files" in manifest else None
+    if not (isinstance(manifest, dict) and "files" in manifest):
+        return None
+    if _is_private(folder):
+        manifest["files"].pop(".", None)
+    return manifest
 
 
 def _lacks_image(path: str, manifest: Json) -> bool:
@@ -124,7 +152,7 @@ def _is_file(path: str) -> bool:
 
 def _seal(folder: str, hashes: Dict[str, str], notes: Json) -> None:
     entries: Dict[str, Json] = {}
-    for name in (*ENTRANCES, *_walk(folder)):
+    for name in (*ENTRANCES[_is_private(folder) :], *_walk(folder)):
         path = os.path.join(folder, name)
         if os.path.islink(path):
             entries[name] = {"link": os.readlink(path)}

@@ -4,7 +4,7 @@ import os
 import time
 from typing import Any, List, Optional
 
-from . import fs, layout, process, releases, server, systemd
+from . import fs, layout, process, server, systemd, units
 from .errors import Failure
 from .fs import Json, Progress
 
@@ -12,11 +12,8 @@ SETTINGS = {"hold_l4t": "holds", "power_mode": "power", "max_clocks": "clocks", 
 
 
 def observe(wanted: List[str]) -> Json:
-    """Of the settings that are wanted, or were."""
     before = _originals()
-    found = {
-        name: server.call(SETTINGS[name] + ".observe", {}) for name in SETTINGS if name in wanted or name in before
-    }
+    found = {name: server.call(SETTINGS[name] + ".observe", {}) for name in wanted}
     return {"found": found, "before": before, "pending": pending()}
 
 
@@ -58,21 +55,17 @@ def await_boot() -> None:
 
 
 def unit_state(unit: str) -> Json:
-    path, link = _unit_paths(unit)
-    active = systemd.show(unit)["ActiveState"] == "active"
     return {
-        "text": fs.read_text(path),
-        "enabled": os.path.islink(link) and not releases.overrides_of(unit),
-        "active": active,
+        "text": fs.read_text(os.path.join(units.FOLDER, unit)),
+        "enabled": os.path.islink(units.boot_link(unit)) and not units.overrides(unit),
+        "active": systemd.show(unit)["ActiveState"] == "active",
     }
 
 
 def start_unit(unit: str, text: str) -> None:
-    path, link = _unit_paths(unit)
-    for override in releases.overrides_of(unit):
-        layout.set_aside(override)
-    fs.ensure_text(path, text, 0o644)
-    releases.enable(path, link)
+    fs.ensure_text(os.path.join(units.FOLDER, unit), text, 0o644)
+    units.clear_overrides(unit)
+    units.enable(unit)
     systemd.reload()
     if process.attempt(["systemctl", "restart", unit])[0]:
         journal = systemd.journal(systemd.show(unit)["InvocationID"])
@@ -81,13 +74,8 @@ def start_unit(unit: str, text: str) -> None:
 
 def remove_unit(unit: str) -> None:
     systemd.stop(unit)
-    for path in _unit_paths(unit):
-        fs.remove(path)
+    units.remove(unit)
     systemd.reload()
-
-
-def _unit_paths(unit: str) -> List[str]:
-    return [os.path.join(releases.UNITS, unit), os.path.join(releases.UNITS, "multi-user.target.wants", unit)]
 
 
 def _originals() -> Json:

@@ -1,16 +1,21 @@
 """Store folders that are not compiled: a source as it is, or a few links and small files."""
 
 import os
+import tarfile
 from typing import Dict
 
-from . import fs, store
+from . import fs, layout, store
 from .fs import Json, Progress
 from .workshop import Workshop
+
+LARGEST_ORIGINAL = 64 << 20
 
 
 def make(path: str, user: str, origin: Json, links: Dict[str, str], progress: Progress) -> None:
     shop = Workshop(path, user, progress)
     tree, folder = shop.get_source(origin), store.staging(path)
+    os.chown(tree, 0, 0)
+    os.chmod(tree, 0o700)
     os.rename(tree, folder)
     shop.close(origin)
     for parent, folders, _ in os.walk(folder):
@@ -18,6 +23,21 @@ def make(path: str, user: str, origin: Json, links: Dict[str, str], progress: Pr
         folders[:] = [name for name in folders if name != ".git"]
     _link(folder, links)
     store.publish(path, strict=True)
+    _keep_original(path)
+
+
+def original_of(path: str) -> str:
+    return layout.stored("originals", os.path.basename(path) + ".tar")
+
+
+def _keep_original(path: str) -> None:
+    """The workstation's folder will have moved on by the time that this tree is needed as a way back."""
+    if fs.total_size(layout.stored(path)) <= LARGEST_ORIGINAL:
+        os.makedirs(layout.stored("originals"), 0o700, exist_ok=True)
+        with tarfile.open(fs.draft_of(original_of(path)), "w") as archive:
+            archive.add(layout.stored(path), ".")
+        fs.sync(fs.draft_of(original_of(path)))
+        fs.put_in_place(original_of(path))
 
 
 def write(path: str, links: Dict[str, str], texts: Dict[str, str], progress: Progress) -> None:

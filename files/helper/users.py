@@ -5,6 +5,7 @@ import pwd
 from typing import List, Optional
 
 from . import process
+from .errors import Failure
 from .fs import Json, Progress
 
 MARK = "managed by jetfleet"
@@ -29,6 +30,8 @@ def ensure(name: str, groups: List[str], progress: Progress) -> None:
         primary = ["--gid", name] if group_left_behind else ["--user-group"]
         no_login = ["--no-create-home", "--home-dir", "/var/lib/" + name, "--shell", "/usr/sbin/nologin"]
         process.run("useradd", "--system", *primary, *no_login, "--comment", MARK, name)
+    for group in set(groups) - {group.gr_name for group in grp.getgrall()}:
+        raise Failure(f"This board has no group {group}.\nCheck the service's groups.")
     if groups:
         process.run("usermod", "--append", "--groups", ",".join(groups), name)
 

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from typing import Dict
+from typing import Dict, List
 
 from . import fs, interpreter, layout
 
@@ -18,10 +18,10 @@ def links() -> Dict[str, str]:
     return {name: os.path.normpath(os.path.join("venvs", os.readlink(os.path.join(folder, name)))) for name in names}
 
 
-def link(wanted: Dict[str, str]) -> None:
+def link(wanted: Dict[str, str], unwanted: List[str]) -> None:
     found = links()
     os.makedirs(layout.stored("venvs"), exist_ok=True)
-    for name in found.keys() - wanted.keys():
+    for name in found.keys() & set(unwanted):
         os.unlink(layout.stored("venvs", name))
     for name, path in wanted.items():
         if found.get(name) != path:

@@ -2,7 +2,7 @@
 
 import re
 import subprocess
-from typing import List, Optional
+from typing import Optional
 
 from . import gateway, power, process, releases, services, systemd
 from .fs import Json
@@ -14,12 +14,6 @@ def live() -> Json:
     return {name: record for name, record in records.items() if record}
 
 
-def records() -> List[Json]:
-    """The live and the previous ones. A log may hold either's secrets."""
-    found = (releases.Service(name).release(which) for name in releases.names() for which in ("current", "previous"))
-    return [record for record in found if record]
-
-
 def status() -> Json:
     return {
         "services": {name: _service(record) for name, record in live().items()},
@@ -27,6 +21,10 @@ def status() -> Json:
         "tegrastats": _tegrastats(),
         "power_mode": power.current(),
     }
+
+
+def health() -> Json:
+    return {name: _service(record)["health"] for name, record in live().items()}
 
 
 def offloaded(name: str) -> Optional[str]:
@@ -37,10 +35,12 @@ def offloaded(name: str) -> Optional[str]:
 
 
 def _service(record: Json) -> Json:
-    unit = systemd.show(releases.Service(record["service"]).unit)
+    service = releases.Service(record["service"])
+    unit = systemd.show(service.unit, services.PROPERTIES)
+    record = service.record(services.running_release(service, unit) or services.loaded(unit)) or record
     is_running = unit["MainPID"] != "0"
     stopped = "failing" if unit["SubState"] == "auto-restart" else "stopped"
-    trouble = services.health(record["port"], record["gate"]["health"]) if is_running else stopped
+    trouble = services.condition(service, unit, record["port"], record["gate"]) if is_running else stopped
     return {
         "runtime": record["summary"]["runtime"],
         "model": (record["api"] or {}).get("model"),

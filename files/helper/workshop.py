@@ -42,8 +42,11 @@ class Workshop:
         self.user = user
         self.progress = progress
         self.log = layout.stored("logs", os.path.basename(path) + ".log")
-        os.makedirs(os.path.dirname(self.log), exist_ok=True)
-        os.makedirs(self.folder, exist_ok=True)
+        # Each holds a source, or lines of one.
+        for folder in (os.path.dirname(self.log), self.folder):
+            os.makedirs(folder, exist_ok=True)
+            os.chmod(folder, 0o700)
+        os.chown(blobs.folder(), 0, pwd.getpwnam(user).pw_gid)
         if os.stat(self.folder).st_uid != pwd.getpwnam(user).pw_uid:
             process.run("chown", "-R", user + ":", self.folder)
 

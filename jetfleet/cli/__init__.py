@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from jetfleet.cli import bench, changing, chat, doctor, lab, locking, logs, offline, status
+from jetfleet.cli import bench, changing, chat, doctor, history, lab, locking, logs, offline, status, trust
 from jetfleet.cli.options import BAD_USAGE, FAILED, INTERRUPTED
 from jetfleet.errors import InventoryError, JetfleetError
 
@@ -20,12 +20,12 @@ def jetfleet() -> None:
     """Turn NVIDIA Jetson boards into LLM servers over SSH, and keep them that way.
 
     \b
-    Exit codes: 0 well, 1 a device failed or was unreachable,
+    Exit codes: 0 well, 1 a device failed, was unreachable or is held,
     2 bad usage or inventory, 3 plan found drift, 130 interrupted.
     """
 
 
-LIVE = (status.status, logs.logs, chat.chat, chat.opencode, bench.bench)
+LIVE = (status.status, history.history, trust.trust, logs.logs, chat.chat, chat.opencode, bench.bench)
 for command in (*offline.COMMANDS, locking.lock, doctor.doctor, *LIVE, *changing.COMMANDS, *lab.COMMANDS):
     jetfleet.add_command(command)
 

@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from jetfleet.cli import options
+from jetfleet.errors import HostError
 
 if TYPE_CHECKING:
     from jetfleet.rollout.waves import Pace
 
-batch = click.option("--batch", default="25%", show_default=True, metavar="N|N%", help="Hosts in each wave.")
+batch = click.option("--batch", metavar="N|N%", help="Hosts in each wave.  [default: 25%, and all idle boards at once]")
 max_failures = click.option(
     "--max-failures", default="0", show_default=True, metavar="N|N%", help="Failed hosts to put up with and go on."
 )
@@ -22,6 +23,7 @@ canary = click.option("--canary/--no-canary", default=True, help="Try one board 
 @options.diff
 @options.verify
 @options.parallel
+@options.ignore_unreachable
 @options.as_json
 def plan(**given: Any) -> int:
     """Show what deploy would change. Exit 3 on drift.
@@ -32,7 +34,7 @@ def plan(**given: Any) -> int:
     conductor = options.conductor(**given)
     from jetfleet.operations.survey import deployment
 
-    conductor.run.prepare()
+    conductor.run.prepare(only_looks=True)
     return conductor.plan(deployment)
 
 
@@ -43,12 +45,22 @@ def plan(**given: Any) -> int:
 @batch
 @max_failures
 @canary
+@click.option(
+    "--soak",
+    type=click.IntRange(0, 86400),
+    default=60,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long a canary's new release is watched.",
+)
+@click.option("--retry", is_flag=True, help="Try a release again that a board has gone back from.")
+@options.ignore_unreachable
 @click.option("--reboot", is_flag=True, help="Reboot the boards whose system settings need it, wave by wave.")
 @options.diff
 @options.verify
 @options.parallel
 @options.as_json
-def deploy(yes: bool, batch: str, max_failures: str, canary: bool, **given: Any) -> int:
+def deploy(yes: bool, batch: str | None, max_failures: str, canary: bool, **given: Any) -> int:
     """Show the plan, then apply it: canaries, then waves.
 
     \b
@@ -66,23 +78,64 @@ def deploy(yes: bool, batch: str, max_failures: str, canary: bool, **given: Any)
 @options.inventory
 @options.limit
 @options.yes
-@click.option("--service", multiple=True, metavar="NAME", help="[default: those that the last deploy switched]")
+@click.option("--service", multiple=True, metavar="NAME", help="[default: all that the deploy changed]")
+@click.option("--to", "goal", metavar="RUN", help="Go back to how things were after this run of jetfleet history.")
 @batch
 @max_failures
 @canary
 @options.parallel
 @options.as_json
-def rollback(yes: bool, service: tuple[str, ...], batch: str, max_failures: str, canary: bool, **given: Any) -> int:
-    """Return to the previous release, with no download or build.
+def rollback(
+    yes: bool,
+    service: tuple[str, ...],
+    goal: str | None,
+    batch: str | None,
+    max_failures: str,
+    canary: bool,
+    **given: Any,
+) -> int:
+    """Undo the last deploy, with no download or build.
 
     \b
     Example: jetfleet rollback inventory/fleet.yml --limit orin-07
     """
     conductor = options.conductor(**given, must_ask=not yes)
-    from jetfleet.operations.resources.rollback import PreviousReleases
+    from jetfleet.operations.undo import Past, Undo
+    from jetfleet.text import printable
 
     pace = _pace(batch, max_failures, canary)
-    return conductor.change(lambda *_: [PreviousReleases(service)], pace, success="rolled_back")
+    pasts = conductor.visit(Past.of)
+    undo = Undo.choose(list(pasts.values()), goal, service)
+    if pasts and not undo:
+        raise HostError(f"No board that answered has a deploy{' of ' * bool(service)}{', '.join(service)} to undo.")
+    if undo:
+        conductor.console.print(f"{'Going back to' if goal else 'Undoing'} run {printable(undo.run)}.")
+    return conductor.change(undo or (lambda *_: []), pace, success="rolled_back")
+
+
+@click.command()
+@options.inventory
+@click.argument("services", nargs=-1, metavar="[SERVICE]...")
+@options.limit
+@options.yes
+@click.option("--purge", is_flag=True, help="Delete their data too.")
+@click.option("--all", "everything", is_flag=True, help="Take jetfleet off the boards, and restore their settings.")
+@options.parallel
+@options.as_json
+def remove(services: tuple[str, ...], yes: bool, purge: bool, everything: bool, **given: Any) -> int:
+    """Remove services. Their data stays, unless you add --purge.
+
+    \b
+    Example: jetfleet remove inventory/fleet.yml detector --limit orin-07
+    """
+    if bool(services) == everything:
+        raise click.UsageError("Name the services to remove, or give --all.")
+    conductor = options.conductor(**given, must_ask=not yes)
+    from jetfleet.operations.removal import Removal
+    from jetfleet.rollout.waves import Pace
+
+    conductor.run.note_secrets()
+    return conductor.change(Removal(services, purge), Pace())
 
 
 @click.command()
@@ -104,16 +157,16 @@ def prune(yes: bool, **given: Any) -> int:
     return conductor.change(lambda *_: [NoLeftovers()], Pace())
 
 
-def _pace(batch: str, max_failures: str, canary: bool) -> "Pace":
+def _pace(batch: str | None, max_failures: str, canary: bool) -> "Pace":
     from jetfleet.rollout.waves import Pace, Share
 
     try:
-        pace = Pace(Share.parse(batch), Share.parse(max_failures), canary)
+        pace = Pace(None if batch is None else Share.parse(batch), Share.parse(max_failures), canary)
     except ValueError as error:
         raise click.UsageError(f"--batch and --max-failures: {error}.") from None
-    if not pace.batch.number:
+    if pace.batch and not pace.batch.number:
         raise click.UsageError("--batch has to be more than 0.")
     return pace
 
 
-COMMANDS = (plan, deploy, rollback, prune)
+COMMANDS = (plan, deploy, rollback, remove, prune)

@@ -109,7 +109,8 @@ def opencode(inventory: Any, limit: tuple[str, ...], service: str | None) -> Non
     target, name, runtime, expose = exposed[0]
     host = target.connection.get("ssh_hostname", target.name) if expose.address in ("0.0.0.0", "::") else expose.address
     url = f"{'https' if expose.tls else 'http'}://{f'[{host}]' if ':' in host else host}:{expose.port}"
-    key = f"{{file:{expose.api_key.path.resolve()}}}" if expose.api_key.path else f"{{env:{expose.api_key.env}}}"
+    first = expose.api_key[0]
+    key = f"{{file:{first.path.resolve()}}}" if first.path else f"{{env:{first.env}}}"
     own = fleet.settings[target.name].opencode
     try:
         options.print_json(own_keys(name, runtime, url, key, own or OpenCodeOptions()))

@@ -16,6 +16,7 @@ from jetfleet.cli import options, printing
 from jetfleet.cli.view import View
 from jetfleet.operations import engine
 from jetfleet.operations.device import Device
+from jetfleet.operations.origin import Origin
 from jetfleet.operations.report import Outcome, Status
 from jetfleet.operations.run import Run
 from jetfleet.operations.survey import Intent
@@ -43,6 +44,9 @@ class Conductor:
         every_host: bool = False,
         all_at_once: bool = False,
         connect_seconds: int = 10,
+        retry: bool = False,
+        soak: int = 0,
+        ignore_unreachable: bool = False,
     ) -> None:
         if must_ask and not sys.stdin.isatty():
             raise click.UsageError("There is no terminal to ask on. Add --yes to go ahead without asking.")
@@ -55,7 +59,10 @@ class Conductor:
             self.console.width = PIPE_WIDTH
         self.view = View(self.console)
         defaults = dict.fromkeys((target.name for target in fleet.targets if every_host), Settings())
-        self.run = Run(defaults | fleet.settings, Pins(fleet.folder, upgrade), self.view, verify, reboot)
+        self.ignore_unreachable = ignore_unreachable
+        pins = Pins(fleet.folder, upgrade, fleet.private)
+        origin = Origin(fleet.folder, str(click.get_current_context().info_name))
+        self.run = Run(defaults | fleet.settings, pins, self.view, origin, verify, reboot, retry, soak)
         self.rollout = Rollout(fleet, self.run, len(fleet.targets) if all_at_once else parallel, connect_seconds)
         self.interrupted = False
 
@@ -109,6 +116,7 @@ class Conductor:
                 rollout.end()
         for outcome in self.run.outcomes.values():
             outcome.status = success if outcome.status == "changed" else outcome.status
+        self._settle_holds()
         if began:
             because = "interrupted" if self.interrupted else stopped_because
             printing.summary(self.console, self.run.outcomes, because, self.view.logs)
@@ -122,8 +130,13 @@ class Conductor:
         except (KeyboardInterrupt, click.Abort):
             self.interrupted = True
 
+    def _settle_holds(self) -> None:
+        for outcome in (outcome for outcome in self.run.outcomes.values() if outcome.held and not outcome.error):
+            outcome.status, outcome.error = "held", outcome.hold
+
     def _conclude(self) -> int:
         outcomes = self.run.outcomes
+        self._settle_holds()
         if self.as_json:
             options.print_json({"hosts": {name: self._as_json(name, outcome) for name, outcome in outcomes.items()}})
         return self.exit_code()
@@ -132,7 +145,7 @@ class Conductor:
         outcomes = self.run.outcomes
         if self.interrupted:
             return options.INTERRUPTED
-        if any(outcome.error for outcome in outcomes.values()):
+        if any(outcome.error and not (outcome.is_off and self.ignore_unreachable) for outcome in outcomes.values()):
             return options.FAILED
         return options.DRIFT if any(outcome.status == "drifted" for outcome in outcomes.values()) else options.WELL
 
@@ -145,7 +158,8 @@ class Conductor:
                 {"resource": change.resource, "reason": change.reason} | ({"diff": change.diff} if self.diff else {})
                 for change in outcome.changes
             ],
-            "warnings": outcome.warnings,
+            "warnings": outcome.notices,
+            "left": outcome.left,
             "memory": outcome.budget and outcome.budget.as_json(),
             "disk": {"needed": outcome.disk_needed, "free": outcome.free_disk},
             "pending_reboot": outcome.pending_reboot,

@@ -50,7 +50,7 @@ def _examine(conductor: "Conductor") -> dict[str, "Examination"]:
     from jetfleet.text import printable
 
     targets, run = {target.name: target for target in conductor.fleet.targets}, conductor.run
-    run.read_secrets()
+    run.note_secrets(needed=True)
     found = conductor.visit(lambda device: examine(device, targets[device.name].is_managed))
     groups = defaultdict(list)
     for name, target in targets.items():

@@ -50,7 +50,6 @@ def logs(kind: str, service: tuple[str, ...], since: int | None, lines: int | No
     if follow and given["as_json"]:
         raise click.UsageError("--json prints one document, so it does not go with --follow.")
     conductor = options.conductor(**given, all_at_once=True)
-    from jetfleet.operations.release import secrets_in
     from jetfleet.text import printable
 
     width, positions = max(map(len, conductor.run.settings), default=0), dict[str, Any]()
@@ -58,10 +57,9 @@ def logs(kind: str, service: tuple[str, ...], since: int | None, lines: int | No
 
     def read(device: "Device") -> dict[str, list[str]]:
         asked = {"names": service, "seconds": since, "lines": count, "position": positions.get(device.name)}
-        history, found = device.session.call("server.batch", calls=[("watch.records", {}), (f"logs.{kind}", asked)])
-        if unknown := [name for name in service if name not in {record["service"] for record in history}]:
+        known, found = device.session.call("server.batch", calls=[("releases.names", {}), (f"logs.{kind}", asked)])
+        if unknown := [name for name in service if name not in known]:
             conductor.console.print(f"{device.name} has no service {printable(unknown[0])}.")
-        device.run.secrets.update(*map(secrets_in, history))
         positions[device.name] = found["position"]
         return {"lines": [part for line in found["lines"] for part in printable(line, device.run.secrets).split("\n")]}
 

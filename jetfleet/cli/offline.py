@@ -77,6 +77,7 @@ def validate(inventory: Path, limit: tuple[str, ...], as_json: bool) -> None:
             },
             "groups": sorted(target.groups),
             "settings": dumps.get(id(fleet.settings.get(target.name))),
+            "removed": fleet.settings[target.name].removed._asdict() if target.is_managed else None,
         }
         for target in fleet.targets
     }

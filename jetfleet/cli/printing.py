@@ -20,6 +20,7 @@ STYLES = {
     "drifted": "yellow",
     "changed": "green",
     "rolled_back": "magenta",
+    "held": "magenta",
     "failed": "red",
     "unreachable": "red",
     "skipped": "dim",
@@ -60,7 +61,7 @@ def hang(console: Console, lead: Text, body: str, style: str = "") -> None:
 
 
 def plan(console: Console, outcomes: dict[str, Outcome], diff: bool) -> None:
-    for warning, names in _grouped(outcomes, lambda outcome: outcome.warnings):
+    for warning, names in _grouped(outcomes, lambda outcome: outcome.notices):
         hang(console, Text("warning: ", "yellow"), f"{listed(names)}: {warning}")
     drifted = _grouped(outcomes, lambda o: [tuple(_shown(c, diff) for c in o.changes)] if o.status == "drifted" else [])
     for changes, names in drifted:
@@ -69,12 +70,21 @@ def plan(console: Console, outcomes: dict[str, Outcome], diff: bool) -> None:
         console.print()
     for budget, names in _grouped(outcomes, lambda o: [_budget(o)] if o.budget and not o.error else []):
         hang(console, Text("memory: ", "dim"), f"{listed(names)}: {budget}", "dim")
+    left(console, outcomes)
     _pending(console, outcomes)
+    for hold, names in _grouped(outcomes, lambda o: [o.hold] if o.hold and not o.error else []):
+        hang(console, Text("held: ", STYLES["held"]), listed(names), "bold")
+        hang(console, Text("  "), hold)
     errors(console, outcomes)
     words = {"drifted": "to change", "skipped": "without jetfleet settings"}
-    counts = Counter[str](outcome.status for outcome in outcomes.values())
+    counts = Counter[str]("held" if o.held and o.status == "converged" else o.status for o in outcomes.values())
     tally = ", ".join(f"{counts[status]} {words.get(status, status)}" for status in STYLES if counts[status])
     hang(console, Text(f"{hosts(len(outcomes))}: "), f"{tally}.")
+
+
+def left(console: Console, outcomes: dict[str, Outcome]) -> None:
+    for thing, names in _grouped(outcomes, lambda outcome: outcome.left):
+        hang(console, Text("left as it is: ", "dim"), f"{listed(names)}: {thing}")
 
 
 def errors(console: Console, outcomes: dict[str, Outcome]) -> None:

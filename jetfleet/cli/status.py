@@ -18,6 +18,13 @@ BOARD = ["host", "board", "JetPack", "memory", "GPU", "temp", "power", "mode"]
 SERVICE = ["service", "model", "release", "health", "uptime", "restarts"]
 WIDE = 150
 CONNECT_SECONDS = 3
+COMPARE_SECONDS = 60
+WELL = ("healthy", "busy")
+NOTES = {
+    "behind": "behind the inventory",
+    "left": "left as it is",
+    "not_compared": "not compared, for want of the secret",
+}
 
 
 @click.command()
@@ -25,9 +32,10 @@ CONNECT_SECONDS = 3
 @options.limit
 @click.option("--watch", "-w", is_flag=True, help="Refresh until Ctrl-C.")
 @click.option("--interval", type=click.FloatRange(0.1), default=2, show_default=True, help="Seconds between refreshes.")
+@options.ignore_unreachable
 @options.as_json
 def status(watch: bool, interval: float, **given: Any) -> int:
-    """Show each board and its services. Exit 1 unless all are healthy.
+    """Show each board and its services. Exit 1 unless all are healthy and up to date.
 
     \b
     Example: jetfleet status inventory/fleet.yml --watch
@@ -35,29 +43,45 @@ def status(watch: bool, interval: float, **given: Any) -> int:
     if watch and given["as_json"]:
         raise click.UsageError("--json prints one document, so it does not go with --watch.")
     conductor = options.conductor(**given, all_at_once=True, connect_seconds=CONNECT_SECONDS)
-    from jetfleet.live.status import read
+    from jetfleet.live.status import compare, read
 
-    found = conductor.visit(read)
+    found = conductor.visit(lambda device: read(device) | compare(device))
     if watch:
         _watch(conductor, found, interval)
     if conductor.as_json:
         empty: dict[str, Any] = {"services": {}, "memory": None, "temperature": None, "power_mode": None}
+        empty |= {key: [] for key in NOTES}
         options.print_json({"hosts": {name: empty | host for name, host in conductor.with_errors(found).items()}})
     else:
         conductor.console.print(_table(conductor, found), crop=False)
+        _notes(conductor, found)
         conductor.show_errors()
-    is_well = all(service["health"] == "healthy" for host in found.values() for service in host["services"].values())
-    return conductor.exit_code() if is_well else options.FAILED
+    is_well = all(service["health"] in WELL for host in found.values() for service in host["services"].values())
+    return conductor.exit_code() if is_well and not any(host["behind"] for host in found.values()) else options.FAILED
+
+
+def _notes(conductor: "Conductor", found: dict[str, Any]) -> None:
+    from rich.text import Text
+
+    from jetfleet.cli import printing
+
+    for key, title in NOTES.items():
+        for note in dict.fromkeys(note for host in found.values() for note in host[key]):
+            names = printing.listed([name for name, host in found.items() if note in host[key]])
+            printing.hang(conductor.console, Text(f"{title}: ", "yellow"), f"{names}: {note}")
 
 
 def _watch(conductor: "Conductor", found: dict[str, Any], interval: float) -> None:
     from rich.live import Live
 
-    from jetfleet.live.status import read
+    from jetfleet.live.status import compare, read
 
     def keep_reading(device: "Device") -> None:
+        compared, when = compare(device), time.monotonic()
         while True:
-            found[device.name] = read(device)
+            if time.monotonic() > when + COMPARE_SECONDS:
+                compared, when = compare(device), time.monotonic()
+            found[device.name] = read(device) | compared
             time.sleep(interval)
 
     if not conductor.console.is_terminal:
@@ -85,10 +109,17 @@ def _rows(name: str, host: dict[str, Any] | None, is_wide: bool) -> Iterator[lis
         return
     memory = f"{host['memory']['used'] / 1e9:.1f}/{host['memory']['total'] / 1e9:.0f}G"
     figures = [None if host[key] is None else form.format(host[key]) for key, form in FORMS.items()]
-    board = [name, host["board"], host["jetpack"], memory, *figures, host["power_mode"]]
+    board = [
+        Text.assemble(name, (" behind" * bool(host["behind"]), "yellow")),
+        host["board"],
+        host["jetpack"],
+        memory,
+        *figures,
+        host["power_mode"],
+    ]
     services: list[list[object]] = []
     for service, state in host["services"].items():
-        health = Text(state["health"], "green" if state["health"] == "healthy" else "red")
+        health = Text(state["health"], "green" if state["health"] in WELL else "red")
         model = state["model"] and (state["model"] if is_wide else state["model"].rpartition("/")[2])
         release = state["release"] and state["release"][: None if is_wide else 7]
         services.append([service, model, release, health, _duration(state["uptime"]), state["restarts"]])

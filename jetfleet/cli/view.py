@@ -32,7 +32,13 @@ class View(Reporter):
     def showing(self, outcomes: dict[str, Outcome], pending: list[str]) -> Iterator[None]:
         self._total = len(pending)
         for host, outcome in outcomes.items():
-            plan = [outcome.board, *outcome.warnings, *change_lines(outcome.changes, diff=True), outcome.error]
+            plan = [
+                outcome.board,
+                *outcome.notices,
+                outcome.hold,
+                *change_lines(outcome.changes, diff=True),
+                outcome.error,
+            ]
             self.logs.write(host, "\n".join([*filter(None, plan), f"plan: {outcome.status}"]))
         live = Live(console=self.console, get_renderable=self._render, transient=True)
         self._is_live = self.console.is_interactive

@@ -3,16 +3,16 @@
 import logging
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from jetfleet.errors import InventoryError
-from jetfleet.host_data import KEY, OBSTACLE_KEY
+from jetfleet.host_data import KEY, OBSTACLE_KEY, Password
 from jetfleet.inventory import yaml_file
 from jetfleet.inventory.ansible_groups import Groups, Member, as_mapping
-from jetfleet.inventory.target import Target
+from jetfleet.inventory.target import Target, warn_of_orphans
 from jetfleet.settings.merge import Located, Unreadable, merge
 
 EXTENSIONS = ("", ".yml", ".yaml", ".json")
@@ -39,13 +39,6 @@ OTHER_ROUTES = {
 READ = {KEY, *OTHER_ROUTES, *(name for names in CONNECTION.values() for name in names)}
 
 
-class Password(str):
-    """pyinfra's --debug prints the arguments of each connection."""
-
-    def __repr__(self) -> str:
-        return "'***'"
-
-
 class VarsFolder:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -57,6 +50,10 @@ class VarsFolder:
             present = [member.name + extension for extension in EXTENSIONS if member.name + extension in self.names]
             self.loaded[member.name] = list(self._read(self.folder / present[0])) if present else []
         return self.loaded[member.name]
+
+    def warn_of_orphans(self, kind: str, members: Iterable[str]) -> None:
+        known = {member + extension for member in members for extension in EXTENSIONS}
+        warn_of_orphans(kind, (self.folder / name for name in sorted(self.names - known)))
 
     def _read(self, path: Path) -> Iterator[Located]:
         if path.is_dir():
@@ -88,6 +85,8 @@ def read(path: Path) -> list[Target]:
         connection = _connection(_pick(layers, READ), path.parent, strict=KEY in merged[same])
         names = tuple(group.name for group in groups if group.name != "all")
         targets.append(Target(host.name, names, connection, merged[same]))
+    group_vars.warn_of_orphans("group", inventory.groups)
+    host_vars.warn_of_orphans("host", inventory.hosts)
     return targets
 
 

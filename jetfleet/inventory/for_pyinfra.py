@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from jetfleet.errors import InventoryError
-from jetfleet.host_data import FOLDER_KEY
+from jetfleet.host_data import FOLDER_KEY, Hidden, Password
 from jetfleet.inventory import ansible
 from jetfleet.inventory.target import Target
 
@@ -13,7 +13,8 @@ from jetfleet.inventory.target import Target
 def groups_of(targets: Iterable[Target], folder: Path) -> dict[str, list[Any]]:
     groups: dict[str, list[Any]] = {"all": []}
     for target in targets:
-        groups["all"].append((target.name, {**target.connection, **target.data, FOLDER_KEY: str(folder)}))
+        connection = {key: Hidden.of(v) if isinstance(v, Password) else v for key, v in target.connection.items()}
+        groups["all"].append((target.name, {**connection, **target.data, FOLDER_KEY: str(folder)}))
         for group in target.groups:
             groups.setdefault(group, []).append(target.name)
     return groups

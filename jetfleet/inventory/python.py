@@ -7,8 +7,9 @@ from typing import Any
 
 from pyinfra.api import Inventory
 
+from jetfleet.errors import InventoryError
 from jetfleet.host_data import KEY
-from jetfleet.inventory.target import Target
+from jetfleet.inventory.target import Target, warn_of_orphans
 from jetfleet.settings.merge import Located, merge
 
 
@@ -34,6 +35,30 @@ def targets_of(inventory: Inventory, path: Path | None) -> list[Target]:
         connection = {key: value for key, value in host.data.dict().items() if key != KEY}
         targets.append(Target(host.name, tuple(groups), connection, merge(layers)))
     return targets
+
+
+def project_folder(path: Path) -> Path:
+    """The one whose group_data goes with the inventory, beside any in its own. pyinfra takes the working folder's."""
+    own, here = path.resolve().parent, Path.cwd()
+    repository = next((folder for folder in (own, *own.parents) if (folder / ".git").exists()), own.parent)
+    above = [folder for folder in own.parents if folder.is_relative_to(repository)]
+    project = next((folder for folder in above if (folder / "group_data").is_dir()), own)
+    if here not in (own, project) and (here / "group_data").is_dir():
+        if project == own and here in own.parents:
+            return here
+        raise InventoryError(
+            f"It is not clear whether {here / 'group_data'} belongs to {path}.\n"
+            "Move it beside the inventory or one folder up, or run from another folder."
+        )
+    return project
+
+
+def check_group_data(inventory: Inventory, path: Path, read_from: Path) -> None:
+    project = project_folder(path)
+    if project not in (path.resolve().parent, read_from):
+        raise InventoryError(f"pyinfra reads {project / 'group_data'} only when it runs there.\nRun it in {project}.")
+    files = {file for folder in (project, path.resolve().parent) for file in (folder / "group_data").glob("*.py")}
+    warn_of_orphans("group", sorted(file for file in files if not inventory.groups.get(file.stem)))
 
 
 def _dictionaries(path: Path) -> Iterator[dict[object, str]]:

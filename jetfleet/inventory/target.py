@@ -1,15 +1,19 @@
 """A host as any kind of inventory describes it."""
 
+import logging
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from jetfleet.errors import InventoryError
 from jetfleet.host_data import KEY
+from jetfleet.settings.expose import Tls
 from jetfleet.settings.merge import Located
 from jetfleet.settings.parse import Parser
 from jetfleet.settings.schema import Settings
+from jetfleet.settings.values import Secret
 
 MAX_HOSTS = 20_000
 MAX_ERRORS = 10
@@ -41,6 +45,23 @@ def settings_of(targets: Iterable[Target], parser: Parser, folder: Path) -> dict
     if mistakes:
         raise InventoryError("\n".join(f"{mistake} (for {some_of(hosts)})" for mistake, hosts in mistakes.items()))
     return settings
+
+
+def warn_of_orphans(kind: str, paths: Iterable[Path]) -> None:
+    """Of files of variables that no group or host goes by, as after a rename."""
+    for path in (path for path in paths if not path.name.startswith(".") and not path.name.endswith("~")):
+        with suppress(OSError):
+            if any(KEY.encode() in file.read_bytes() for file in (path, *path.rglob("*")) if file.is_file()):
+                logging.getLogger("pyinfra").warning(f"{path} has jetfleet settings, and no {kind} has its name.")
+
+
+def private_files(targets: Iterable[Target], settings: Iterable[Settings]) -> set[Path]:
+    """Every file that any host's settings name as a secret."""
+    paths = {Path(key).expanduser() for target in targets if (key := target.connection.get("ssh_key"))}
+    for each in {id(each): each for each in settings}.values():
+        paths |= {secret.path for secret in each.find(Secret) if secret.path}
+        paths |= {tls.beside_inventory(tls.key) for tls in each.find(Tls)}
+    return paths
 
 
 def some_of(names: list[str], most: int = 3) -> str:

@@ -14,6 +14,8 @@ from jetfleet.settings.merge import Located, Unreadable
 MAX_BYTES = 8_000_000
 MAX_DEPTH = 64
 MAX_VALUES = 2_000_000
+# A long text counts as one value for each so many characters.
+TEXT_PER_VALUE = 16
 NULLS = ("", "~", "null", "Null", "NULL")
 LITERAL_TAGS = ("!unsafe", "tag:yaml.org,2002:str", "!")
 TEMPLATE = Unreadable("a {{ template }}")
@@ -88,7 +90,7 @@ class _Builder:
             self._count(event, size, depth + height)
             return value
         before, deepest, self.deepest = self.values, self.deepest, depth
-        self._count(event, 1, depth)
+        self._count(event, 1 + len(getattr(event, "value", "")) // TEXT_PER_VALUE, depth)
         if isinstance(event, yaml.ScalarEvent):
             value = _scalar(event)
         elif isinstance(event, yaml.SequenceStartEvent):

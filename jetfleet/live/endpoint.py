@@ -12,9 +12,9 @@ from typing import Any
 from paramiko import Channel, SSHException
 
 from jetfleet.errors import HostError
+from jetfleet.operations import records
 from jetfleet.operations.api import Api
 from jetfleet.operations.device import Device
-from jetfleet.operations.release import secrets_in
 
 SILENCE_SECONDS = 1800
 LONGEST_LINE = 1 << 20
@@ -42,7 +42,7 @@ class Endpoint:
     @classmethod
     def of(cls, device: Device, name: str | None) -> "Endpoint":
         live = device.session.call("watch.live")
-        device.run.secrets.update(*map(secrets_in, live.values()))
+        device.run.secrets.update(*(records.secrets(record).values() for record in live.values()))
         serving = [service for service, record in live.items() if record["api"]]
         name = name or (serving[0] if len(serving) == 1 else "chat")
         if not serving:

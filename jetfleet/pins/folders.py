@@ -5,7 +5,10 @@ import os
 import stat
 import tarfile
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from jetfleet import cache
@@ -16,13 +19,14 @@ from jetfleet.pins.origins import Blob
 from jetfleet.text import fingerprint
 
 MAX_FILES = 50_000
-# On a board anyone can read the folder, and .env files hold secrets.
+# These hold passwords and keys, whichever inventory they belong to.
+NEVER = ("group_data", "group_vars", "host_data", "host_vars", ".ssh")
 LEFT_OUT = (".env", ".env.*", ".venv", "/venv", "__pycache__", "*.pyc", ".*_cache", ".DS_Store", "*.swp", "*~")
 LARGE = 1 << 20
 
 
-def pack(folder: Path, private: Iterable[Path] = ()) -> Blob:
-    """`private` names files and folders that must stay behind, should they be inside."""
+def pack(folder: Path, private: Iterable[Path], include: Sequence[str] = ()) -> Blob:
+    """`private` names files and folders that must stay behind, should they be inside, whatever `include` says."""
     if not folder.is_dir():
         raise InventoryError(f"{folder} is not a folder. Paths are relative to the inventory.")
     inside = [path.resolve() for path in private if path.resolve().is_relative_to(folder)]
@@ -32,28 +36,89 @@ def pack(folder: Path, private: Iterable[Path] = ()) -> Blob:
             "Move the inventory, or the application, into a folder of its own."
         )
     try:
-        paths = [path for path in _files(folder) if not any(map(path.is_relative_to, inside))]
+        wanted = _files(folder) | (
+            _listed(folder, "--ignored", *(f"-x{name}" for name in include)) if include else set()
+        )
+        paths = [path for path in wanted if not _is_private(path, folder, inside)]
         if not 0 < len(paths) <= MAX_FILES:
             raise InventoryError(f"{folder} has {len(paths):,} files that git would keep; wanted 1 to {MAX_FILES:,}.")
-        return _archive(folder, sorted(paths))
+        sent = {*wanted, *(parent for path in wanted for parent in path.parents)}
+        left_out = sorted(path.relative_to(folder).as_posix() for path in _left_out(folder, sent))
+        return replace(_archive(folder, sorted(paths)), ignored=tuple(left_out))
     except (Failure, OSError) as error:
         raise InventoryError(f"{folder} cannot be read: {error}") from None
 
 
-def as_blob(path: Path) -> Blob:
+def as_blob(path: Path, private: Iterable[Path]) -> Blob:
     """A folder, or an archive as it is."""
-    return pack(path) if path.is_dir() else Blob(path.name, cache.sha256_of(path), local=path)
+    return pack(path, private) if path.is_dir() else Blob(path.name, cache.sha256_of(path), local=path)
 
 
-def _files(folder: Path) -> Iterator[Path]:
-    """Those that its .gitignore files do not rule out, whether or not it is a repository."""
+def _files(folder: Path) -> set[Path]:
+    """Those that git does not ignore, whether or not the folder is in a repository."""
+    own = _listed(
+        folder, "--exclude-per-directory=.gitignore", *(f"-x{name}" for name in LEFT_OUT), *_rules_above(folder)
+    )
+    return own - _ignored_by_repository(folder, own)
+
+
+def _listed(folder: Path, *options: str) -> set[Path]:
     empty = cache.folder("empty.git")
     if not (empty / "HEAD").exists():
         programs.git(["git", "init", "--quiet", "--bare", str(empty)])
-    listing = ["ls-files", "-z", "--others", "--exclude-per-directory=.gitignore", *(f"-x{name}" for name in LEFT_OUT)]
-    names = programs.git(["git", "-C", str(folder), f"--git-dir={empty}", "--work-tree=.", *listing])
-    for name in filter(None, names.split("\0")):
-        yield from _files(folder / name) if name.endswith("/") else [folder / name]
+    git = ["git", "-C", str(folder), f"--git-dir={empty}", "--work-tree=."]
+    names = list(filter(None, programs.git([*git, "ls-files", "-z", "--others", *options]).split("\0")))
+    # A name that ends in / is a repository of its own.
+    inner = [] if "--directory" in options else [folder / name for name in names if name.endswith("/")]
+    within = [_listed(each) if "--ignored" in options else _files(each) for each in inner]
+    return {folder / name for name in names}.difference(inner).union(*within)
+
+
+def _is_ignored_whole(folder: Path) -> bool:
+    with suppress(Failure):
+        return bool(programs.git(["git", "-C", str(folder.parent), "check-ignore", "--", folder.name]))
+    return False
+
+
+def _rules_above(folder: Path) -> list[str]:
+    """A folder that git ignores whole, such as a build's output, was named on purpose. The rules hold inside it."""
+    if not _is_ignored_whole(folder):
+        return []
+    top = Path(programs.git(["git", "-C", str(folder.parent), "rev-parse", "--show-toplevel"]).strip())
+    files = [parent / ".gitignore" for parent in reversed(folder.parents) if parent.is_relative_to(top)]
+    return [f"--exclude-from={file}" for file in files if file.is_file()]
+
+
+def _ignored_by_repository(folder: Path, paths: set[Path]) -> set[Path]:
+    """By the rules above the folder, and by the user's own."""
+    with suppress(Failure):  # it is in no repository
+        listing = [
+            "git",
+            "-C",
+            str(folder),
+            "ls-files",
+            "-z",
+            "--others",
+            "--ignored",
+            "--exclude-standard",
+            "--directory",
+        ]
+        ignored = {folder / name for name in programs.git(listing).split("\0") if name}
+        if not _is_ignored_whole(folder):
+            return {path for path in paths if ignored.intersection((path, *path.parents))}
+    return set()
+
+
+def _left_out(folder: Path, sent: set[Path]) -> Iterable[Path]:
+    """The topmost of what git ignores. What is never sent goes without saying."""
+    for parent in (path for path in sent if path.is_relative_to(folder) and path.is_dir() and not path.is_symlink()):
+        for path in (path for path in parent.iterdir() if path not in sent):
+            is_usual = any(fnmatchcase(path.name, name.lstrip("/")) for name in (*LEFT_OUT, ".git"))
+            yield from [] if is_usual or (path.is_dir() and not any(path.iterdir())) else [path]
+
+
+def _is_private(path: Path, folder: Path, private: list[Path]) -> bool:
+    return bool(set(NEVER).intersection(path.relative_to(folder).parts[:-1])) or any(map(path.is_relative_to, private))
 
 
 def _archive(folder: Path, paths: list[Path]) -> Blob:

@@ -6,10 +6,11 @@ import os
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from jetfleet.errors import InventoryError
 from jetfleet.files.helper import fs
+from jetfleet.pins.credentials import without_login
 from jetfleet.settings.values import Sha256
 
 FORMAT = 1
@@ -22,6 +23,14 @@ class PinnedFile(BaseModel):
     size: int | None = None
     sha256: Sha256
     url: str | None = None
+    needs_login: bool = False
+    """Whether the requirements have more of the address."""
+
+    @model_validator(mode="after")
+    def _keeps_no_login(self) -> "PinnedFile":
+        if self.url and without_login(self.url) != self.url:
+            self.url, self.needs_login = without_login(self.url), True
+        return self
 
 
 class Pin(BaseModel):

@@ -82,7 +82,7 @@ def _key(model: Model | Checkpoint) -> str:
 
 
 def _token(settings: Settings) -> str | None:
-    return settings.hf_token.value if settings.hf_token else None
+    return settings.hf_token.known if settings.hf_token else None
 
 
 def _hub(model: Model | Checkpoint, settings: Settings) -> "Repository":

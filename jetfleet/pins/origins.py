@@ -14,6 +14,10 @@ class Blob:
     url: str | None = None
     token: str | None = field(default=None, repr=False)
     local: Path | None = None
+    is_private: bool = False
+    """Whether its address holds a credential, which stays on the workstation."""
+    ignored: tuple[str, ...] = field(default=(), compare=False)
+    """Of a folder: what git ignores in it."""
 
     @property
     def identity(self) -> str:

@@ -1,7 +1,7 @@
 """A fleet's pins: those in its lock file, and those that this run has made."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,6 +9,7 @@ from gevent.lock import Semaphore
 
 from jetfleet.errors import JetfleetError
 from jetfleet.pins import lockfile
+from jetfleet.pins.credentials import Credentials
 from jetfleet.pins.depot import Depot
 from jetfleet.pins.lockfile import Pin
 
@@ -16,7 +17,10 @@ T = TypeVar("T")
 
 
 class Pins:
-    def __init__(self, folder: Path, upgrade: bool = False) -> None:
+    def __init__(self, folder: Path, upgrade: bool = False, private: Iterable[Path] = ()) -> None:
+        self.private = {folder, *private}
+        self.secrets: set[str] = set()
+        self.logins = Credentials(())
         self.folder = folder
         self.upgrade = upgrade
         self.saved = lockfile.read(folder)

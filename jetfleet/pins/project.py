@@ -57,7 +57,10 @@ class Project:
         """Changes when the requirements may have."""
         if self.version:
             return self.version
-        return fingerprint([text for path in self.files(names) for text in _texts(path, set())])
+        return fingerprint(self.texts(names))
+
+    def texts(self, names: tuple[str, ...] | None) -> list[str]:
+        return [text for path in self.files(names) for text in _texts(path, set())]
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -5,8 +5,10 @@ import os
 import re
 import tarfile
 import zipfile
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from urllib.parse import unquote
 
 import tomli
 from packaging.requirements import InvalidRequirement, Requirement
@@ -18,6 +20,7 @@ from jetfleet.files.helper.errors import Failure
 from jetfleet.jetson.interpreter import Interpreter
 from jetfleet.jetson.tables import ADDED_PACKAGES, PYPI_AS_OF
 from jetfleet.jetson.torch import FAMILY, TorchBuild
+from jetfleet.pins.credentials import Credentials
 from jetfleet.pins.lockfile import Pin, PinnedFile
 from jetfleet.pins.origins import Blob
 from jetfleet.pins.pins import Pins
@@ -48,6 +51,7 @@ class Needs:
 class Locked:
     pin: Pin
     project: Project = field(compare=False)
+    credentials: Callable[[], Credentials] = field(compare=False)
 
     @property
     def packages(self) -> dict[str, str]:
@@ -68,15 +72,17 @@ class Locked:
         return sum(file.size or 0 for file in self.pin.files)
 
     def blobs(self) -> list[Blob]:
-        return [_blob(file, self.project) for file in self.pin.files]
+        return [_blob(file, self.project, self.credentials) for file in self.pin.files]
 
 
 def lock(pins: Pins, name: str, needs: Needs, python: Interpreter, torch: TorchBuild, mirrors: Mirrors) -> Locked:
     project, family = needs.project, f"python {name} {python.tag}"
     asked = (project.place, project.subdir, needs.requirements, needs.files, needs.extras, needs.overrides)
     key = f"{family} {fingerprint(asked, needs.always_torch, torch.identity, mirrors.python, mirrors.http)}"
+    credentials = _credentials(pins, key, lambda: [*needs.requirements, *project.texts(needs.files)])
 
     def look_up() -> Pin:
+        known = credentials()
         with Resolver.open(python, mirrors.python) as resolver:
             # A changed requirement should move only what it has to.
             relatives = [pin for other, pin in pins.saved.items() if other.startswith(family)]
@@ -90,27 +96,35 @@ def lock(pins: Pins, name: str, needs: Needs, python: Interpreter, torch: TorchB
             # A mirror need not say when a file was published.
             resolver.as_of = PYPI_AS_OF if needs.is_ours and not (pins.upgrade or mirrors.python or locked) else None
             try:
-                return _Locking(pins, needs, resolver, torch, mirrors).pin()
+                return _without_credentials(_Locking(pins, needs, resolver, torch, mirrors).pin(), known)
             except Failure as failure:
                 raise HostError(f"The packages of {name} cannot be locked for {python}:\n{failure}") from None
 
-    return Locked(pins.get(key, look_up, pins.once(f"state {asked}", lambda: project.state(needs.files))), project)
+    state = pins.once(f"state {asked}", lambda: project.state(needs.files))
+    return Locked(pins.get(key, look_up, state), project, credentials)
 
 
 def lock_additions(pins: Pins, image: str, wanted: tuple[str, ...], python: Interpreter, index: str | None) -> Locked:
     """What has to be added to an image. All that is in it stays at its version."""
-    project = Project.beside_inventory(pins)
+    project, names = (
+        Project.beside_inventory(pins),
+        (re.sub(r"\s*@.*", f"@{fingerprint(line)}", line) for line in wanted),
+    )
+    key = f"pip {' '.join(names)} {fingerprint(image, index)}"
+    credentials = _credentials(pins, key, lambda: wanted)
 
     def look_up() -> Pin:
+        known = credentials()
         with Resolver.open(python, index) as resolver:
             for name, installed in python.packages.items():
                 resolver.stub(name, installed["version"], installed["extras"])
             try:
-                return _as_pin(pins, resolver.resolve(wanted, root=project.folder), project, python, index)
+                packages = resolver.resolve(wanted, root=project.folder)
+                return _without_credentials(_as_pin(pins, packages, project, python, index), known)
             except Failure as failure:
                 raise HostError(f"{', '.join(wanted)} cannot be added to what the image has:\n{failure}") from None
 
-    return Locked(pins.get(f"pip {' '.join(wanted)} {fingerprint(image, index)}", look_up), project)
+    return Locked(pins.get(key, look_up), project, credentials)
 
 
 def locate(pins: Pins, requirement: str, sha256: str, python: Interpreter, index: str | None) -> Blob:
@@ -252,7 +266,7 @@ def _build_tools(pins: Pins, archive: PinnedFile, python: Interpreter, index: st
 
 
 def _on_workstation(pins: Pins, file: PinnedFile) -> Path:
-    url = str(file.url)
+    url = pins.logins.whole(str(file.url))
     return path_of(url) if _is_local(file) else pins.depot.file(Blob(file.path, file.sha256, url=url))
 
 
@@ -287,7 +301,28 @@ def _portable(file: PinnedFile, project: Project) -> PinnedFile:
     return file.model_copy(update={"url": f"file:{os.path.relpath(path_of(str(file.url)), project.root())}"})
 
 
-def _blob(file: PinnedFile, project: Project) -> Blob:
+def _credentials(pins: Pins, key: str, texts: Callable[[], Iterable[str]]) -> Callable[[], Credentials]:
+    """Read only when they are needed, as that may fetch the source."""
+
+    def read() -> Credentials:
+        found = Credentials(texts())
+        pins.secrets |= found.secrets
+        pins.logins.add(found)
+        return found
+
+    return lambda: pins.once(f"credentials {key}", read)
+
+
+def _without_credentials(pin: Pin, credentials: Credentials) -> Pin:
+    for file in (file for file in pin.files if not _is_local(file)):
+        file.url = credentials.public(str(file.url))
+        file.needs_login = unquote(credentials.whole(file.url)) != unquote(file.url)
+    return pin
+
+
+def _blob(file: PinnedFile, project: Project, credentials: Callable[[], Credentials]) -> Blob:
+    if file.needs_login:
+        return Blob(file.path, file.sha256, file.size, credentials().whole(str(file.url)), is_private=True)
     if _is_local(file):
         return Blob(file.path, file.sha256, file.size, local=project.root() / str(file.url).removeprefix("file:"))
     return Blob(file.path, file.sha256, file.size, file.url)

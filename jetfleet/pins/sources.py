@@ -11,7 +11,6 @@ from jetfleet.pins.origins import Blob, Checkout
 from jetfleet.pins.pins import Pins
 from jetfleet.settings.schema import Settings
 from jetfleet.settings.sources import Source
-from jetfleet.settings.values import Secret
 
 
 def origin(pins: Pins, source: Source, settings: Settings) -> Blob | Checkout:
@@ -22,13 +21,9 @@ def origin(pins: Pins, source: Source, settings: Settings) -> Blob | Checkout:
         return Checkout(url, str(commit), tuple(settings.mirrors.git.items()))
     if source.folder:
         folder = source.beside_inventory(source.folder).resolve()
-        private = {pins.folder, *(path for secret in settings.find(Secret) if (path := secret.path))}
-        private |= {
-            service.beside_inventory(service.expose.tls.key)
-            for service in settings.services.values()
-            if service.expose and service.expose.tls
-        }
-        return pins.once(f"packed {folder} {sorted(private)}", lambda: folders.pack(folder, private))
+        return pins.once(
+            f"packed {folder} {source.include}", lambda: folders.pack(folder, pins.private, source.include)
+        )
     archive, sha256 = str(source.archive), str(source.sha256)
     if "://" in archive:
         return Blob("source", sha256, url=archive)

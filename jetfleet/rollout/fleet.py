@@ -1,6 +1,5 @@
 """An inventory file of either kind, read, checked and narrowed by --limit."""
 
-import os
 import sys
 import traceback
 from contextlib import redirect_stdout
@@ -11,7 +10,7 @@ from pathlib import Path
 from jetfleet.errors import InventoryError
 from jetfleet.host_data import FOLDER_KEY
 from jetfleet.inventory import ansible, python
-from jetfleet.inventory.target import MAX_HOSTS, Target, settings_of
+from jetfleet.inventory.target import MAX_HOSTS, Target, private_files, settings_of
 from jetfleet.operations.runtimes import RUNTIMES
 from jetfleet.settings.parse import Parser
 from jetfleet.settings.schema import Settings
@@ -22,6 +21,8 @@ class Fleet:
     folder: Path
     targets: list[Target]
     settings: dict[str, Settings]
+    private: set[Path]
+    """The files that hold secrets, also those of hosts that were not chosen."""
 
 
 def load(path: Path, limits: tuple[str, ...] = ()) -> Fleet:
@@ -33,7 +34,8 @@ def load(path: Path, limits: tuple[str, ...] = ()) -> Fleet:
     folder = Path(targets[0].connection.get(FOLDER_KEY) or path.parent)
     settings = settings_of(targets, Parser(RUNTIMES), folder)
     chosen = select(targets, limits)
-    return Fleet(folder, chosen, {target.name: settings[target.name] for target in chosen if target.is_managed})
+    managed = {target.name: settings[target.name] for target in chosen if target.is_managed}
+    return Fleet(folder, chosen, managed, private_files(targets, settings.values()))
 
 
 def select(targets: list[Target], limits: tuple[str, ...]) -> list[Target]:
@@ -60,9 +62,10 @@ def _read_python(path: Path) -> list[Target]:
     from pyinfra.context import ctx_state
     from pyinfra_cli.inventory import make_inventory_from_files
 
+    project = python.project_folder(path)
     try:
         with ctx_state.use(State()), redirect_stdout(sys.stderr):  # what it prints would spoil --json
-            inventory = make_inventory_from_files(str(path), cwd=os.getcwd())
+            inventory = make_inventory_from_files(str(path), cwd=str(project))
     except PyinfraError as error:
         raise InventoryError(str(error)) from None
     except Exception as wrapper:  # an inventory is code, and may raise anything
@@ -72,4 +75,5 @@ def _read_python(path: Path) -> list[Target]:
         raise InventoryError(f"{place}: {type(cause).__name__}: {cause}") from None
     if not 0 < len(inventory) <= MAX_HOSTS:
         raise InventoryError(f"{path} has {len(inventory):,} hosts; wanted 1 to {MAX_HOSTS:,}, in top-level lists.")
+    python.check_group_data(inventory, path, project)
     return python.targets_of(inventory, path)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from jetfleet.operations.report import Outcome
 
@@ -25,9 +25,13 @@ class Share:
         return total * self.number // 100 if self.is_percent else self.number
 
 
+USUAL_BATCH = Share(25, is_percent=True)
+
+
 @dataclass(frozen=True)
 class Pace:
-    batch: Share = Share(100, is_percent=True)
+    batch: Share | None = Share(100, is_percent=True)
+    """With None, the boards that serve nothing go together, and the others a quarter at a time."""
     max_failures: Share = Share(100, is_percent=True)
     canaries: bool = False
 
@@ -36,47 +40,84 @@ class Pace:
 class Wave:
     title: str
     hosts: list[str]
+    is_canaries: bool = False
 
 
 class Schedule:
     """Reads `outcomes` again after each wave. A host that is merely unreachable spends no budget."""
 
     def __init__(
-        self, outcomes: dict[str, Outcome], hosts: list[str], pace: Pace, has_head_start: Callable[[str], bool]
+        self,
+        outcomes: dict[str, Outcome],
+        hosts: list[str],
+        pace: Pace,
+        has_head_start: Callable[[str], bool],
+        look_again: Callable[[list[str]], None] = lambda hosts: None,
     ) -> None:
         self.outcomes = outcomes
         self.waiting = list(hosts)
         self.pace = pace
         self.has_head_start = has_head_start
+        self.look_again = look_again
+        self._promised: dict[str, set[object]] = {}
         self.stopped_because: str | None = None
 
     def __iter__(self) -> Iterator[Wave]:
-        total, proven = len(self.waiting), set[tuple[str, ...]]()
-        while self.pace.canaries and (canaries := self._canaries(proven)):
-            yield self._take("canaries", canaries)
-            if failed := [host for host in canaries if self._failed(host)]:
-                self.stopped_because = f"canary {failed[0]} failed"
+        total, canaries, others = len(self.waiting), list[str](), list[str]()
+        while self.pace.canaries and (chosen := self._canaries(canaries)):
+            yield replace(self._take("canaries", chosen), is_canaries=True)
+            canaries += chosen
+            if self._must_stop(canaries, others, total):
                 return
-            proven |= {self.outcomes[host].kind for host in canaries if not self.outcomes[host].error}
-        size, budget, failures = max(1, self.pace.batch.of(total)), self.pace.max_failures.of(total), 0
-        batches = [self.waiting[start : start + size] for start in range(0, len(self.waiting), size)]
+        batches = self._batches(total)
         for number, batch in enumerate(batches, 1):
+            self.look_again(
+                [
+                    host
+                    for host in canaries + others
+                    if self.outcomes[host].on_probation and not self.outcomes[host].error
+                ]
+            )
+            if self._must_stop(canaries, others, total):
+                return
             yield self._take(f"wave {number} of {len(batches)}", batch)
-            failures += sum(map(self._failed, batch))
-            if failures > budget:
-                self.stopped_because = f"{failures} failed, and --max-failures allows {budget}"
+            others += batch
+            if self._must_stop(canaries, others, total):
                 return
 
-    def _canaries(self, proven: set[tuple[str, ...]]) -> list[str]:
-        """A board that only needs a repair would prove nothing about a new release."""
+    def _must_stop(self, canaries: list[str], others: list[str], total: int) -> bool:
+        failures, budget = sum(map(self._failed, others)), self.pace.max_failures.of(total)
+        if failed := [host for host in canaries if self._failed(host)]:
+            self.stopped_because = f"canary {failed[0]} failed"
+        elif failures > budget:
+            self.stopped_because = f"{failures} failed, and --max-failures allows {budget}"
+        return bool(self.stopped_because)
 
-        def merit(host: str) -> tuple[int, bool]:
-            return sum(change.is_release for change in self.outcomes[host].changes), self.has_head_start(host)
+    def _batches(self, total: int) -> list[list[str]]:
+        idle = [] if self.pace.batch else [host for host in self.waiting if not self.outcomes[host].serving]
+        rest = [host for host in self.waiting if self.pace.batch or self.outcomes[host].serving]
+        size = max(1, (self.pace.batch or USUAL_BATCH).of(total))
+        return ([idle] if idle else []) + [rest[start : start + size] for start in range(0, len(rest), size)]
 
-        best: dict[tuple[str, ...], str] = {}
+    def _canaries(self, done: list[str]) -> list[str]:
+        """Enough to try each kind, and each new release on it. Only a board that was serving is watched afterwards."""
+
+        def trials(host: str) -> set[object]:
+            outcome = self.outcomes[host]
+            return {outcome.kind, *((outcome.kind, name) for name in outcome.starting)} | {
+                (outcome.kind, name, "watched") for name in outcome.starting if name in outcome.serving
+            }
+
+        def merit(host: str) -> tuple[int, int, bool]:
+            return len(trials(host)), sum(c.is_release for c in self.outcomes[host].changes), self.has_head_start(host)
+
+        covered, chosen = set[object]().union(*(self._promised[h] for h in done if not self.outcomes[h].error)), []
         for host in sorted(self.waiting, key=merit, reverse=True):
-            best.setdefault(self.outcomes[host].kind, host)
-        return [host for kind, host in best.items() if kind not in proven]
+            if not trials(host) <= covered:
+                self._promised[host] = trials(host)
+                covered |= trials(host)
+                chosen.append(host)
+        return chosen
 
     def _take(self, title: str, hosts: list[str]) -> Wave:
         taken = set(hosts)

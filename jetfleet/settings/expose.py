@@ -3,9 +3,9 @@
 import ipaddress
 import ssl
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from jetfleet.errors import InventoryError
 from jetfleet.settings.values import Number, Secret, Section, Size, Text, matching
@@ -38,30 +38,59 @@ class Tls(Section):
                 f"{paths[0]} and {paths[1]} are not a certificate and its key, in PEM with no passphrase: {error}"
             ) from None
 
+    @property
+    def key_lines(self) -> list[str]:
+        return [line for line in self.pem.partition("PRIVATE KEY-----")[2].split("-----")[0].split() if len(line) > 16]
+
+
+def _as_list(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _choice(value: object) -> object:
+    if isinstance(value, dict | Tls) or value == "auto":
+        return value
+    if str(value).lower() in ("false", "off", "no"):
+        return False
+    raise ValueError(f"is {value!r}; wanted auto, false, or {{certificate: PATH, key: PATH}}")
+
+
+TlsChoice = Annotated[
+    Annotated[Literal["auto", False], Tag("[word]")] | Annotated[Tls, Tag("[files]")],
+    Discriminator(lambda value: "[files]" if isinstance(value, dict | Tls) else "[word]"),
+]
+
 
 class Expose(Section):
     port: Annotated[Number, Field(ge=1, le=65535)]
-    api_key: Secret
+    api_key: Annotated[tuple[Secret, ...], Field(min_length=1), BeforeValidator(_as_list, Secret | list[Secret])]
+    """One secret, or several that all work, so that a key can be replaced with no gap."""
     address: Annotated[Text, AfterValidator(_address)] = "0.0.0.0"
     routes: tuple[Annotated[Text, matching(r"/[\w./~-]*\*?", "a path such as /v1/models, or /api/*")], ...] | None = (
         None
     )
     """The paths that get through. The runtime's chat routes unless set."""
     max_body: Annotated[Size, Field(ge=1)] = 32 << 20
-    tls: Tls | None = None
+    tls: Annotated[TlsChoice, BeforeValidator(_choice, Literal["auto", False] | Tls)] | None = None
+    """auto has the board make its own certificate. Required unless address is loopback."""
 
     @model_validator(mode="after")
     def _leads_somewhere(self) -> "Expose":
         if self.routes == ():
             raise ValueError("has no routes. Take expose away to close the port")
+        if self.tls is None and not ipaddress.ip_address(self.address).is_loopback:
+            raise ValueError(
+                "has no tls, so keys and prompts would cross the network in the clear. Add `tls: auto` and give "
+                "clients what `jetfleet trust` prints, or add `tls: false` to keep plain HTTP as it was"
+            )
         return self
 
-    @property
-    def key(self) -> str:
-        key = self.api_key.value
-        if key != key.strip() or not SHORTEST_KEY <= len(key.encode()) <= LONGEST_KEY:
-            raise InventoryError(
-                f"The api_key from {self.api_key.place} has to be {SHORTEST_KEY} to {LONGEST_KEY} bytes long, "
-                "with no space at either end."
-            )
-        return key
+    @cached_property
+    def keys(self) -> list[str]:
+        for secret in self.api_key:
+            if secret.value != secret.value.strip() or not SHORTEST_KEY <= len(secret.value.encode()) <= LONGEST_KEY:
+                raise InventoryError(
+                    f"The api_key from {secret.place} has to be {SHORTEST_KEY} to {LONGEST_KEY} bytes long, "
+                    "with no space at either end."
+                )
+        return sorted({secret.value for secret in self.api_key})

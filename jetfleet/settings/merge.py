@@ -6,6 +6,9 @@ from typing import Any
 
 from jetfleet.errors import InventoryError
 
+# Each entry of these is a thing on a board.
+SECTIONS = ("services", "venvs", "system")
+
 
 class Located(dict[str, Any]):
     """A mapping that knows the place of each key, such as `fleet.yml:12`, and which keys were left blank."""
@@ -41,24 +44,41 @@ def merge(layers: Iterable[tuple[str, Mapping[str, Any]]]) -> Located:
     return merged
 
 
-def _merge_into(merged: Located, layer: Mapping[str, Any], layer_place: str) -> None:
+def _merge_into(merged: Located, layer: Mapping[str, Any], layer_place: str, path: tuple[str, ...] = ()) -> None:
     for key, value in layer.items():
         place = layer.places[key] if isinstance(layer, Located) else layer_place
         if value is None:
-            if key in merged and isinstance(layer, Located) and key in layer.blank:
-                raise InventoryError(
-                    f"{place}: {key} is left blank, and {merged.places[key]} sets it.\n"
-                    f"Write `{key}: null` to remove it, or delete the line to keep it."
-                )
-            merged.pop(key, None)
+            _remove(merged, (*path, key), place, is_blank=isinstance(layer, Located) and key in layer.blank)
             continue
         merged.places[key] = place
         if isinstance(value, Mapping):
             if not isinstance(merged.get(key), Located):
                 merged[key] = Located()
-            _merge_into(merged[key], value, place)
+            _merge_into(merged[key], value, place, (*path, key))
         else:
             merged[key] = value
+
+
+def _remove(merged: Located, path: tuple[str, ...], place: str, is_blank: bool) -> None:
+    """Silence leaves on a board what is there, so a null for such a thing has to be kept."""
+    key, is_section = path[-1], path[1:] in [(name,) for name in SECTIONS]
+    is_on_the_board = path[1:] == ("opencode",) or (len(path) == 3 and path[1] in SECTIONS)
+    if is_blank and merged.get(key) is not None:
+        raise InventoryError(
+            f"{place}: {key} is left blank, and {merged.places[key]} sets it.\n"
+            f"Write `{key}: null` to remove it, or delete the line to keep it."
+        )
+    if is_blank and (is_section or is_on_the_board):
+        raise InventoryError(
+            f"{place}: {key} is left blank.\n"
+            f"Indent what belongs to it, delete the line, or write `{key}: null` if it is to be removed."
+        )
+    if is_section and isinstance(merged.get(key), Located):
+        merged[key].update(dict.fromkeys(merged[key]))
+    elif is_on_the_board:
+        merged[key], merged.places[key] = None, place
+    else:
+        merged.pop(key, None)
 
 
 def place_of(merged: Located, path: Sequence[Any]) -> str:

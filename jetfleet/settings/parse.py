@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterable, Mapping
-from functools import reduce
+from functools import cached_property, reduce
 from operator import or_
 from pathlib import Path
 from typing import Annotated, Any, cast
@@ -83,8 +83,12 @@ class Parser:
             else f"is {shown}: {error['msg']}."
         )
 
+    @cached_property
+    def _schema(self) -> dict[str, Any]:
+        return self.model.model_json_schema()
+
     def _keys_at(self, path: list[Any], runtime: object) -> list[str]:
-        schema = self.model.model_json_schema()
+        schema = self._schema
 
         def section(node: dict[str, Any]) -> dict[str, Any]:
             if "discriminator" in node:

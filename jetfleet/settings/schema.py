@@ -1,8 +1,8 @@
 """One host's settings. Each runtime adds its own keys to ServiceSettings."""
 
-from typing import Annotated, Generic, Literal, TypeVar
+from typing import Annotated, Any, Generic, Literal, NamedTuple, TypeVar
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 
 from jetfleet.settings.expose import Expose
 from jetfleet.settings.python import VenvSettings
@@ -41,6 +41,8 @@ class ServiceSettings(Section):
     """Puts the service on the network, behind an API key."""
     min_tokens_per_second: Annotated[float, Field(gt=0)] | None = None
     """jetfleet bench flags a board below it."""
+    renamed_from: ServiceName | None = None
+    """Its former name. That service goes, and this one takes over its data."""
 
     @property
     def own_port(self) -> int | None:
@@ -74,22 +76,23 @@ def _rewritten(url: str, mirrors: dict[str, str]) -> str:
 
 
 class SystemSettings(Section):
-    """Each goes back to what it was when it is taken away."""
+    """false or null puts one back to what the board had. One that is not named stays as it is."""
 
     power_mode: Text | None = None
     """By its name in the board's /etc/nvpmodel.conf."""
-    max_clocks: bool = False
+    max_clocks: bool | None = None
     swap: Size | None = None
     """The size of a swap file. zram is turned off."""
-    headless: bool = False
+    headless: bool | None = None
     """Boot with no desktop."""
-    hold_l4t: bool = False
+    hold_l4t: bool | None = None
     """Keep apt from upgrading the nvidia-l4t packages."""
 
-    @field_validator("swap", mode="before")
+    @field_validator("swap", "power_mode", mode="before")
     @classmethod
-    def _off(cls, size: object) -> object:
-        return None if str(size).lower() in ("0", "false", "off", "no") else size
+    def _off(cls, value: object, info: ValidationInfo) -> object:
+        is_none = str(value).lower() in ("false", "off", "no") or (info.field_name, str(value)) == ("swap", "0")
+        return None if is_none else value
 
     @field_validator("swap")
     @classmethod
@@ -121,6 +124,13 @@ class OpenCodeSettings(OpenCodeOptions):
     user: Annotated[Text, matching(r"[A-Za-z_][\w.-]*", "a user's name")]
 
 
+class Removed(NamedTuple):
+    """What the inventory sets to null."""
+
+    services: tuple[str, ...] = ()
+    venvs: tuple[str, ...] = ()
+
+
 ServiceT = TypeVar("ServiceT", bound=ServiceSettings)
 
 
@@ -140,6 +150,31 @@ class HostSettings(Section, Generic[ServiceT]):
     """false deploys what the estimate says will not fit."""
     lock_timeout: Annotated[Number, Field(ge=0)] = 90
     """Seconds to wait for another run to finish with the device."""
+    _removed: Removed = PrivateAttr(Removed())
+
+    @property
+    def removed(self) -> Removed:
+        return self._removed
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _with_removals(cls, given: Any, validate: Any) -> Any:
+        if not isinstance(given, dict):
+            return validate(given)
+        sections = {key: given[key] for key in Removed._fields if isinstance(given.get(key), dict)}
+        kept = {key: {n: v for n, v in entries.items() if v is not None} for key, entries in sections.items()}
+        settings = validate(given | kept)
+        settings._removed = Removed(**{key: tuple(n for n in sections[key] if n not in kept[key]) for key in sections})
+        return settings
+
+    @field_validator("services")
+    @classmethod
+    def _renames_are_clear(cls, services: dict[str, ServiceT]) -> dict[str, ServiceT]:
+        former = [service.renamed_from for service in services.values() if service.renamed_from]
+        for name in (name for name in former if name in services or former.count(name) > 1):
+            cause = "which is still a service. Set that to null" if name in services else "twice. Keep one"
+            raise ValueError(f"has renamed_from: {name}, {cause}")
+        return services
 
     @field_validator("opencode")
     @classmethod

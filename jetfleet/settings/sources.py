@@ -111,6 +111,8 @@ class Source(Section):
     folder: Text | None = None
     subdir: Annotated[Text, matching(r"(?!/)(?!(.*/)?\.\.(/|$)).*", "a folder inside the source")] = ""
     """Where the project is, inside the source."""
+    include: tuple[Text, ...] = ()
+    """With folder: files to send although git ignores them, as patterns in the form of .gitignore's."""
 
     @model_validator(mode="after")
     def _pinned(self) -> "Source":
@@ -119,6 +121,8 @@ class Source(Section):
             self.require_path("folder", self.folder)
             if self.ref or self.sha256:
                 raise ValueError("with folder takes no ref or sha256")
+        elif self.include:
+            raise ValueError("has include, which goes with folder")
         if self.git and (not self.ref or self.sha256):
             raise ValueError("with git needs ref, and takes no sha256")
         if self.archive is not None and (not self.sha256 or self.ref):

@@ -5,6 +5,7 @@ import inspect
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -71,6 +72,8 @@ class Section(BaseModel):
                 pending += [getattr(value, name) for name in type(value).model_fields]
             elif isinstance(value, dict):
                 pending += value.values()
+            elif isinstance(value, tuple):
+                pending += value
 
 
 def _as_text(value: object) -> object:
@@ -88,14 +91,19 @@ def _one_line(text: str) -> str:
 def _not_a_flag(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError(f"is {value}; wanted a whole number")
+    return _not_too_large(value)
+
+
+def _not_too_large(value: object) -> object:
+    if abs(value) >= 10**15 if isinstance(value, int) else re.search(r"\d{16}", str(value)):
+        raise ValueError("is past the limit of 15 digits")
     return value
 
 
 def _bytes(value: object) -> object:
-    if isinstance(value, int) and not isinstance(value, bool):
-        return value
-    if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([KMG])(?:I?B)?)?", str(value).upper())):
-        raise ValueError(f"is {value!r}; wanted a size such as 512M or 16G")
+    text = str(_not_too_large(value))
+    if not (match := re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?(?:([KMG])(?:I?B)?)?", text.upper())):
+        raise ValueError(f"is {text[:40]!r}; wanted a size such as 512M or 16G")
     return int(float(match[1]) * 1024 ** " KMG".index(match[2] or " "))
 
 
@@ -154,6 +162,13 @@ class Secret(Section):
     def place(self) -> str:
         return f"the file {self.path}" if self.path else f"the variable {self.env}"
 
+    @property
+    def known(self) -> str | None:
+        """Its value, if that can be read."""
+        with suppress(InventoryError):
+            return self.value
+        return None
+
     @cached_property
     def value(self) -> str:
         place = self.place
@@ -164,9 +179,9 @@ class Secret(Section):
         except UnicodeError:
             raise InventoryError(f"A secret is to come from {place}, which is not UTF-8 text.") from None
         text = text.rstrip("\r\n")
-        if not text or CONTROL_CHARACTER.search(text):
+        if not text.strip() or CONTROL_CHARACTER.search(text):
             raise InventoryError(
-                f"A secret is to come from {place}, which is {'not one line' if text else 'empty or unset'}."
+                f"A secret is to come from {place}, which is {'not one line' if text.strip() else 'empty or unset'}."
             )
         return text
 

@@ -14,7 +14,7 @@ import paramiko
 from gevent.lock import Semaphore
 from paramiko.agent import AgentRequestHandler
 
-from jetfleet.errors import Unreachable
+from jetfleet.errors import NoAnswer, Unreachable
 from jetfleet.ssh.config import Config
 from jetfleet.ssh.host_keys import HostKeys
 from jetfleet.ssh.login import Credentials, Login
@@ -35,6 +35,8 @@ logging.getLogger("paramiko").addHandler(logging.NullHandler())
 class Client(paramiko.SSHClient):
     password: str | None = None
     """The one that it logged in with."""
+    hostname: str | None = None
+    """After the user's SSH settings."""
 
 
 class Connections:
@@ -51,7 +53,7 @@ class Connections:
         try:
             return self._open(Config.of_host(name, data), data, ())
         except Unreachable as error:
-            raise Unreachable(printable(str(error))) from None
+            raise type(error)(printable(str(error))) from None
         except Exception as error:  # paramiko has no one kind of error for what a peer or a key file may hold
             raise Unreachable(printable(f"Could not connect: {error!r}.\nSee whether ssh can.")) from None
 
@@ -75,7 +77,7 @@ class Connections:
                     continue
                 if not (tries := tries - 1):
                     cause = getattr(error, "strerror", None) or str(error) or "it hung up"
-                    raise Unreachable(
+                    raise NoAnswer(
                         f"Could not connect to {config['hostname']} port {config['port']}: {cause}.\n"
                         "Check its power, its address and its sshd."
                     ) from None
@@ -99,6 +101,7 @@ class Connections:
                 **options | (data.get("ssh_paramiko_connect_kwargs") or {}),
             )
             transport, client.password = client.get_transport(), login.password
+            client.hostname = config["hostname"]
             assert transport
             transport.set_keepalive(min(int(config["serveraliveinterval"]) or KEEPALIVE_SECONDS, KEEPALIVE_SECONDS))
             if config["forwardagent"] == "yes" and not (behind or host_keys.is_suspect):

@@ -11,7 +11,7 @@ from pyinfra.api.exceptions import ConnectError
 from pyinfra.connectors.ssh import SSHConnector
 
 from jetfleet.errors import Unreachable
-from jetfleet.host_data import FOLDER_KEY, KEY, OBSTACLE_KEY
+from jetfleet.host_data import FOLDER_KEY, KEY, OBSTACLE_KEY, Hidden
 
 if TYPE_CHECKING:
     from pyinfra.api import State
@@ -30,6 +30,9 @@ def _connect(self: SSHConnector) -> None:
         return _pyinfras_own(self)
     if obstacle := data.get(OBSTACLE_KEY):
         raise ConnectError(obstacle)
+    for name, value in data.items():
+        if isinstance(value, Hidden):
+            data[name] = self.host.host_data[name] = value.password
     from jetfleet.ssh.client import Connections
 
     if self.state not in _connections:
@@ -37,7 +40,7 @@ def _connect(self: SSHConnector) -> None:
     try:
         self.client = cast(Any, _connections[self.state].open(self.host.name, data))
     except Unreachable as error:
-        raise ConnectError(str(error)) from None
+        raise ConnectError(str(error)) from error
 
 
 SSHConnector._connect = _connect  # type: ignore[method-assign]

@@ -87,6 +87,13 @@ def docker(found: dict[str, Any], modules: list[str] | None) -> Iterator[Verdict
         )
 
 
+def services(health: dict[str, str]) -> Iterator[Verdict]:
+    for name, state in health.items():
+        if state in ("failing", "keeps exiting"):
+            fix = "Read jetfleet logs. If it began with a deploy, run jetfleet rollback."
+            yield Verdict("services", "fail", f"The service {name} keeps exiting.", fix)
+
+
 def apt_sources(complaints: list[str]) -> Iterator[Verdict]:
     for complaint in complaints:
         fix = "Correct /etc/apt/sources.list and sources.list.d, or the proxy in /etc/apt/apt.conf and apt.conf.d."

@@ -32,15 +32,18 @@ def examine(device: Device, has_settings: bool) -> Examination:
     verdicts, board, findings = result.verdicts, None, list[Finding]()
     try:
         board = survey.identify(facts)
+        device.outcome.kind = survey.kind_of(board)
         verdicts += [*checks.release(board), *checks.toolkit(board, facts)]
         if has_settings:
             findings = survey.differences(device, survey.deployment, board, facts)
             changes = sum(len(finding.changes) for finding in findings)
-            verdicts.append(Verdict("deploy", "ok", f"The settings suit this board. Changes to make: {changes}."))
+            suits = Verdict("deploy", "ok", f"The settings suit this board. Changes to make: {changes}.")
+            verdicts.append(Verdict.of_error("deploy", device.outcome.hold) if device.outcome.hold else suits)
     except Unreachable:
         raise
     except JetfleetError as refusal:
         verdicts.append(Verdict.of_error("deploy" if board else "platform", refusal))
+    verdicts += checks.services(device.session.call("watch.health"))
     verdicts += preflight.before(device, board, findings, thorough=True)
     if board and not any(verdict.check == "torch" for verdict in verdicts):
         verdicts += _torch(device, board)

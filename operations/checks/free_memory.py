@@ -17,8 +17,7 @@ def for_new_releases(device: Device, board: Platform, starting: list[str], going
     for drop_caches in (False, True):
         found = device.session.call("memory.observe", drop_caches=drop_caches)
         outgoing = [service for name, service in found["services"].items() if name in starting + going]
-        # A desktop that is to go does so at the next boot, and the setting could otherwise never be deployed.
-        room = found["available"] + sum(map(_held, outgoing)) + DESKTOP * (board.has_desktop and not budget.has_desktop)
+        room = found["available"] + sum(map(_held, outgoing))
         if needed <= room or not _is_known(found, outgoing):
             return
     yield Verdict(
@@ -26,7 +25,9 @@ def for_new_releases(device: Device, board: Platform, starting: list[str], going
         "fail",
         f"{' and '.join(starting)} would take {human_size(needed)}, and {human_size(room)} is available. "
         + _holders(found, board),
-        "Stop what is not needed, choose a smaller model or context, or set check_memory: false.",
+        "Run jetfleet deploy --reboot, so that the desktop goes first."
+        if board.has_desktop and device.settings.system.headless
+        else "Stop what is not needed, choose a smaller model or context, or set check_memory: false.",
     )
 
 

@@ -15,7 +15,7 @@ from jetfleet.operations.checks.verdict import Level, Verdict
 from jetfleet.operations.device import Device
 from jetfleet.operations.resources.base import Finding
 from jetfleet.operations.resources.packages import TENSORRT, Packages
-from jetfleet.operations.resources.services import Services
+from jetfleet.operations.resources.service_set import ServiceSet
 from jetfleet.operations.resources.venv import Venv
 from jetfleet.pins.origins import Blob
 
@@ -47,8 +47,8 @@ def before(
             # It runs as nobody, an account that other programs share.
             public = {name: value for name, value in part.env.items() if value not in device.run.secrets}
             yield torch_runs(device, part.python.path, part.inherited, "fail", public)
-        if isinstance(part, Services) and board and device.settings.check_memory:
-            yield from free_memory.for_new_releases(device, board, *part.turnover(finding.found))
+        if isinstance(part, ServiceSet) and board and device.settings.check_memory:
+            yield from free_memory.for_new_releases(device, board, *part.turnover)
 
 
 def clock(ahead: float, matters: bool) -> Verdict:
@@ -143,6 +143,7 @@ def _addresses(device: Device, changing: list[Finding]) -> set[str]:
     if device.settings.delivery != "device":
         return set()
     origins = [origin for f in changing for origin in f.resource.downloads(device, f.found) if origin.url]
+    origins = [origin for origin in origins if not (isinstance(origin, Blob) and origin.is_private)]
     hashes = [origin.sha256 for origin in origins if isinstance(origin, Blob)]
     lacking = set(device.session.call("blobs.lacking", hashes=hashes)) if hashes else set()
     return {str(origin.url) for origin in origins if not isinstance(origin, Blob) or origin.sha256 in lacking}

@@ -19,6 +19,7 @@ class PlanAgain(HostError):
 class Stage(IntEnum):
     """The order of work. Whatever is slow or may fail comes before anything that is serving is touched."""
 
+    OBSTACLES = auto()
     SYSTEM = auto()
     PACKAGES = auto()
     USERS = auto()
@@ -29,9 +30,9 @@ class Stage(IntEnum):
     VENVS = auto()
     BUILDS = auto()
     NAMES = auto()
-    GATEWAY = auto()
     SERVICES = auto()
-    AFTER_SERVICES = auto()
+    DATA = auto()
+    TRACES = auto()
     REBOOT = auto()
 
 
@@ -63,9 +64,6 @@ class Resource(ABC):
 
     @abstractmethod
     def apply(self, device: Device, found: list[Any]) -> None: ...
-
-    def stage_given(self, found: list[Any]) -> Stage:
-        return self.stage
 
     @property
     def uses_gpu(self) -> bool:

@@ -2,13 +2,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from jetfleet.files.helper.store import is_lost
 from jetfleet.jetson.platform import Platform
 from jetfleet.jetson.tables import FAULTY_NVCC, FIRST_L4T_WITH_NEW_CMAKE
 from jetfleet.operations.device import Device
 from jetfleet.operations.resources import trees
 from jetfleet.operations.resources.base import Call, Resource, Stage
 from jetfleet.operations.resources.packages import Packages, cuda_toolkit
-from jetfleet.operations.resources.stored import StoredFolder, is_lost, require_local_file
+from jetfleet.operations.resources.stored import StoredFolder, require_local_file
 from jetfleet.operations.resources.tools import Tool
 from jetfleet.operations.resources.user import BUILDER
 from jetfleet.pins.origins import Blob, Checkout
@@ -93,6 +94,7 @@ class CMakeBuild(StoredFolder):
         device.run.builds.note(self.path, device.host, sound=found[0] == [], started=found[1] and is_lost(found[0]))
         if isinstance(self.source, Blob) and is_lost(found[0]):
             require_local_file(self.source)
+            trees.note_left_out(device, self.source)
 
     def create(self, device: Device) -> None:
         device.run.builds.provide(device, self.path, self.label, lambda: self._compile(device))

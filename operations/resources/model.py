@@ -3,9 +3,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from jetfleet.files.helper.fs import human_size
+from jetfleet.files.helper.store import is_lost
 from jetfleet.operations.device import Device
 from jetfleet.operations.resources.base import Call, Stage
-from jetfleet.operations.resources.stored import StoredFolder, is_lost, require_local_file
+from jetfleet.operations.resources.stored import StoredFolder, require_local_file
 from jetfleet.pins.origins import Blob
 from jetfleet.text import fingerprint
 

@@ -54,11 +54,12 @@ class OpenCodeProgram(StoredFolder):
 
 @dataclass(frozen=True)
 class OpenCode(Resource):
-    """With no user, nobody has it."""
+    """With no user, nobody has it. Where the inventory does not name it, whoever has it keeps it."""
 
     user: str | None = None
     program: OpenCodeProgram | None = None
     keys: dict[str, Any] | None = None
+    is_named: bool = True
     stage = Stage.NAMES
     identity = "opencode"
 
@@ -85,6 +86,10 @@ class OpenCode(Resource):
         reason = f"has other settings in {home['path']} ({', '.join(differing)})"
         return [*changes, Change("~", "opencode", reason)] if differing else changes
 
+    def surveyed(self, device: Device, found: list[Any]) -> None:
+        if found[0]["installed"] and not self.is_named:
+            device.outcome.leave(["opencode. To remove it, set opencode to null."])
+
     def apply(self, device: Device, found: list[Any]) -> None:
         homes = found[0]["homes"]
         if former := self._former_user(found[0]):
@@ -99,7 +104,7 @@ class OpenCode(Resource):
 
     def _former_user(self, state: dict[str, Any]) -> str | None:
         user: str | None = state["installed"] and state["installed"]["user"]
-        return user if user != self.user else None
+        return user if user != self.user and self.is_named else None
 
 
 def _text(config: dict[str, Any]) -> str:

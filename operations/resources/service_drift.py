@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from jetfleet.files.helper import layout
-from jetfleet.operations.release import Release, assignments
+from jetfleet.files.helper.services import BUSY
+from jetfleet.operations.records import Record, assignments, variables
 
 Action = Literal["keep", "await", "restart"]
 SECRET_IN_UNIT = re.compile(r"(Environment=|(?:key|token|password|secret)\w*[= ]).*", re.IGNORECASE)
@@ -20,12 +21,13 @@ class Drift:
     diff: str = ""
 
 
-def of_new_release(release: Release, found: dict[str, Any]) -> Drift:
+def of_new_release(release: Record, found: dict[str, Any], is_undo: bool) -> Drift:
     live = found["record"]
     if not live:
-        port = f" (port {release.port})" if release.port else ""
+        port = f" (port {release['port']})" if release["port"] else ""
         return Drift(f"is not deployed{port}", diff=_diffs({"unit": "", "env": ""}, release, found))
-    return Drift(f"new release ({changed_parts(live, release.record)})", diff=_diffs(live, release, found))
+    what = f"back from release {found['current']} to {release['id']}" if is_undo else "new release"
+    return Drift(f"{what} ({changed_parts(live, release)})", diff=_diffs(live, release, found))
 
 
 def changed_parts(before: dict[str, Any], after: dict[str, Any]) -> str:
@@ -34,18 +36,18 @@ def changed_parts(before: dict[str, Any], after: dict[str, Any]) -> str:
         return f"from {before['summary']['runtime']} to {after['summary']['runtime']}"
     # A variable that holds a path in the store only follows a part that is named already.
     values = assignments(after["env"])
-    variables = [n for n in _changed_variables(before["env"], after["env"]) if layout.ROOT not in values.get(n, "")]
-    return f"changed: {', '.join(parts + variables) or 'unit'}"
+    names = [n for n in _changed_variables(before["env"], after["env"]) if layout.ROOT not in values.get(n, "")]
+    return f"changed: {', '.join(parts + names) or 'unit'}"
 
 
-def of_live_release(release: Release, found: dict[str, Any], lost: list[str]) -> list[Drift]:
+def of_live_release(release: Record, found: dict[str, Any], lost: list[str], labels: dict[str, str]) -> list[Drift]:
     # Changed files matter to a process only if it started after the change. One that jetfleet started did not.
     proven = bool(found["process"] and found["process"]["passed"])
-    return [*_of_files(release, found, "keep" if proven else "restart"), *_of_process(release, found, lost)]
+    return [*_of_files(release, found, "keep" if proven else "restart"), *_of_process(release, found, lost, labels)]
 
 
-def _of_files(release: Release, found: dict[str, Any], if_read: Action) -> Iterator[Drift]:
-    wanted, unit, env = release.record, found["unit_file"], found["env_file"]
+def _of_files(release: Record, found: dict[str, Any], if_read: Action) -> Iterator[Drift]:
+    wanted, unit, env = release, found["unit_file"], found["env_file"]
     if unit is None:
         yield Drift("its unit was deleted", if_read)
     elif unit["link"]:
@@ -59,6 +61,8 @@ def _of_files(release: Release, found: dict[str, Any], if_read: Action) -> Itera
         yield Drift(f"its unit is overridden by {path}", if_read)
     if found["trial"]:
         yield Drift("another release is on trial", "restart")
+    if not found["has_its_source"]:
+        yield Drift("its source is not readable by it alone")
     if not found["enabled"]:
         yield Drift("is not enabled at boot")
     if env is None:
@@ -78,25 +82,30 @@ def _of_permissions(what: str, file: dict[str, Any] | None, mode: int) -> Iterat
         yield Drift(f"{what} does not belong to root")
 
 
-def _of_process(release: Release, found: dict[str, Any], lost: list[str]) -> Iterator[Drift]:
-    process = found["process"]
+def _of_process(release: Record, found: dict[str, Any], lost: list[str], labels: dict[str, str]) -> Iterator[Drift]:
+    process, gate = found["process"], release["gate"]
     if process is None:
         yield Drift("keeps failing" if found["state"] == "auto-restart" else "is not running", "restart")
         return
-    differing = [name for name, value in release.variables.items() if process["environment"].get(name) != value]
-    words = list(release.command[1:])
-    is_another = release.keeps_its_name and (differing or process["command"][-len(words) :] != words)
-    is_starting = process["health"] and (process["health"] == "starting" or release.gate.command)
-    if replaced := [need.label for need in release.needs if need.path in lost + process["outdated"]]:
+    differing = [name for name, value in variables(release).items() if process["environment"].get(name) != value]
+    words, trouble = release.get("arguments"), None if process["health"] == BUSY else process["health"]
+    is_starting = trouble and (trouble == "starting" or "command" in gate["health"])
+    if replaced := [label for path, label in labels.items() if path in lost + process["outdated"]]:
         yield Drift(f"has to load {' and '.join(replaced)} anew", "restart")
-    elif is_another:
+    elif process["release"] not in (None, release["id"]):
+        yield Drift(f"still runs release {process['release']}", "restart")
+    elif words and (differing or process["command"][-len(words) :] != words):
         yield Drift(f"runs with other settings ({', '.join(differing or ['command line'])})", "restart")
+    elif "\nUser=" in release["unit"] and not process["is_its_user"]:
+        yield Drift("runs as another user", "restart")
+    elif trouble == "keeps exiting":
+        yield Drift(trouble, "await")
     elif process["passed"] is False:
         yield Drift("did not pass its last health gate", "restart")
-    elif is_starting and not process["passed"] and process["seconds"] < release.gate.seconds:
+    elif is_starting and not process["passed"] and process["seconds"] < gate["seconds"]:
         yield Drift("is still starting", "await")
-    elif process["health"]:
-        yield Drift(f"is running but not answering ({process['health']})", "restart")
+    elif trouble:
+        yield Drift(f"is running but not answering ({trouble})", "restart")
 
 
 def _changed_variables(found: str, wanted: str) -> list[str]:
@@ -104,8 +113,8 @@ def _changed_variables(found: str, wanted: str) -> list[str]:
     return sorted(name for name in before | after if before.get(name) != after.get(name))
 
 
-def _diffs(live: dict[str, Any], release: Release, found: dict[str, Any]) -> str:
-    return _unit_diff(live["unit"], release.record["unit"]) + _env_diff(live["env"], release, found)
+def _diffs(live: dict[str, Any], release: Record, found: dict[str, Any]) -> str:
+    return _unit_diff(live["unit"], release["unit"]) + _env_diff(live["env"], release, found)
 
 
 def _unit_diff(found: str, wanted: str) -> str:
@@ -114,16 +123,16 @@ def _unit_diff(found: str, wanted: str) -> str:
     return _diff("unit", lines, wanted.splitlines())
 
 
-def _env_diff(text: str | None, release: Release, found: dict[str, Any]) -> str:
+def _env_diff(text: str | None, release: Record, found: dict[str, Any]) -> str:
     """Shows a value only if jetfleet wrote that variable, and never as a secret."""
-    records = [record for record in (found["record"], release.record) if record]
+    records = [record for record in (found["record"], release) if record]
     public = {name for record in records for name in assignments(record["env"])}
     public -= {name for record in records for name in record["secrets"]}
-    before, after = assignments(text or ""), assignments(release.record["env"])
+    before, after = assignments(text or ""), assignments(release["env"])
 
-    def masked(variables: dict[str, str], note: str) -> list[str]:
-        hidden = {name: "***" if before.get(name) == after.get(name) else f"*** ({note})" for name in variables}
-        return [f"{name}={value if name in public else hidden[name]}" for name, value in variables.items()]
+    def masked(values: dict[str, str], note: str) -> list[str]:
+        hidden = {name: "***" if before.get(name) == after.get(name) else f"*** ({note})" for name in values}
+        return [f"{name}={value if name in public else hidden[name]}" for name, value in values.items()]
 
     return _diff(".env.jetson", masked(before, "found"), masked(after, "wanted"))
 

@@ -5,7 +5,6 @@ from typing import Any
 
 from jetfleet.errors import HostError
 from jetfleet.files.helper import layout
-from jetfleet.files.helper.store import HARMLESS
 from jetfleet.operations.device import Device
 from jetfleet.operations.report import Change
 from jetfleet.operations.resources.base import Call, Resource
@@ -68,11 +67,6 @@ class StoredFolder(Resource):
 
 def in_brief(reasons: list[str]) -> str:
     return "; ".join(reasons[:3] + (["and more"] if len(reasons) > 3 else []))
-
-
-def is_lost(problems: list[dict[str, Any]] | None) -> bool:
-    """Whether the folder has to be made again, as far as can be told without reading it."""
-    return problems is None or any(p["problem"] not in HARMLESS and p["file"][0] != "." for p in problems)
 
 
 def require_local_file(blob: Blob) -> None:

@@ -10,8 +10,8 @@ from jetfleet.files.helper.fs import human_size
 from jetfleet.files.helper.system import SETTINGS
 from jetfleet.operations.device import Device
 from jetfleet.operations.report import Change
-from jetfleet.operations.resources.base import Call, Resource, Stage
-from jetfleet.operations.resources.services import switch
+from jetfleet.operations.resources.base import Call, PlanAgain, Resource, Stage
+from jetfleet.operations.resources.service_set import switch
 from jetfleet.operations.templates import render
 from jetfleet.settings.schema import SystemSettings
 
@@ -34,6 +34,11 @@ class System(Resource):
 
     def surveyed(self, device: Device, found: list[Any]) -> None:
         device.outcome.pending_reboot = found[0]["pending"]
+        device.outcome.leave(
+            f"system.{name}. To put back what the board had, set it to false."
+            for name in found[0]["before"]
+            if name not in self.settings.model_fields_set
+        )
 
     def disk_needed(self, found: list[Any]) -> int:
         return max(0, self.settings.swap - int(found[0]["found"]["swap"]["size"])) if self.settings.swap else 0
@@ -50,13 +55,16 @@ class System(Resource):
             if name in self._wanted:
                 if reason := DIFFERENCES[name](self._wanted[name], state["found"][name], name in state["pending"]):
                     yield name, Change("~", f"system {name}", reason)
-            elif name in state["before"]:
-                yield name, Change("-", f"system {name}", "is no longer set, and goes back to what it was")
+            elif name in state["before"] and name in self.settings.model_fields_set:
+                yield name, Change("-", f"system {name}", "is turned off, and goes back to what it was")
 
 
+@dataclass(frozen=True)
 class Reboot(Resource):
-    """Wanted only when it was asked for."""
+    """Wanted only when it was asked for, or when services have to wait for it."""
 
+    waiting: tuple[str, ...] = ()
+    """Until the desktop has gone, its memory is not theirs."""
     stage = Stage.REBOOT
     identity = "reboot"
 
@@ -64,14 +72,24 @@ class Reboot(Resource):
         return [("system.pending", {})]
 
     def compare(self, found: list[Any]) -> list[Change]:
-        return [Change("~", "reboot", f"is needed for {', '.join(found[0])}")] if found[0] else []
+        reason = "is worked out after the reboot that frees the desktop's memory"
+        changes = [Change("~", f"service {name}", reason, leads_to_more=True) for name in self.waiting]
+        return ([Change("~", "reboot", f"is needed for {', '.join(found[0])}")] if found[0] else []) + changes
 
     def apply(self, device: Device, found: list[Any]) -> None:
+        if not device.run.reboot:
+            raise HostError(
+                "The services fit in memory only once the desktop has gone, so they were left as they are.\n"
+                "Run jetfleet deploy --reboot."
+            )
         device.outcome.reached_switch = True
         device.reboot()
         device.outcome.pending_reboot = []
-        live = device.session.call("services.history").values()
-        switch(device, [{"release": service["current"], "process": "await"} for service in live], [], [])
+        if self.waiting:
+            raise PlanAgain("The desktop still runs after the reboot. Disable its display manager.")
+        switch(
+            device, [{"release": each, "process": "await"} for each in device.session.call("watch.live").values()], []
+        )
         settings = System(device.settings.system)
         if lasting := settings.compare(device.session.call("server.batch", calls=settings.queries(False))):
             raise HostError(f"After the reboot, {lasting[0].resource} still {lasting[0].reason}.")

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from jetfleet.files.helper.store import is_lost
 from jetfleet.operations.device import Device
 from jetfleet.operations.resources.base import Resource, Stage
 from jetfleet.operations.resources.packages import Packages
-from jetfleet.operations.resources.stored import StoredFolder, is_lost, require_local_file
+from jetfleet.operations.resources.stored import StoredFolder, in_brief, require_local_file
 from jetfleet.operations.resources.user import BUILDER
 from jetfleet.pins.origins import Blob, Checkout
 from jetfleet.text import fingerprint
@@ -40,6 +41,7 @@ class Tree(StoredFolder):
     def surveyed(self, device: Device, found: list[Any]) -> None:
         if isinstance(self.source, Blob) and is_lost(found[0]):
             require_local_file(self.source)
+            note_left_out(device, self.source)
 
     def create(self, device: Device) -> None:
         origin = deliver(device, self.source, self.label)
@@ -65,6 +67,14 @@ class Links(StoredFolder):
 
     def create(self, device: Device) -> None:
         device.job("links", self.label, "trees.write", path=self.path, links=self.links, texts=self.texts)
+
+
+def note_left_out(device: Device, source: Blob) -> None:
+    said = (
+        f"git ignores {in_brief(list(source.ignored))} in {source.name}, which stays behind. source.include sends it."
+    )
+    if source.ignored and said not in device.outcome.warnings:
+        device.outcome.warnings.append(said)
 
 
 def to_fetch(source: Blob | Checkout) -> list[Resource]:

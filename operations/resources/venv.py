@@ -144,26 +144,31 @@ class VenvNames(Resource):
     """/opt/jetfleet/venvs/NAME leads to the venv of that name."""
 
     paths: Mapping[str, str]
+    removed: tuple[str, ...] = ()
     stage = Stage.NAMES
     identity = "venvs"
 
     @classmethod
     def combine(cls, alike: Sequence["VenvNames"]) -> "VenvNames":
-        return cls({name: path for names in alike for name, path in names.paths.items()})
+        return cls({name: path for names in alike for name, path in names.paths.items()}, alike[0].removed)
 
     def queries(self, verify: bool) -> list[Call]:
         return [("venv_state.links", {})]
 
     def compare(self, found: list[Any]) -> list[Change]:
-        changes = [Change("-", f"venv {n}", "is no longer in the inventory") for n in found[0] if n not in self.paths]
+        changes = [Change("-", f"venv {n}", "is removed") for n in found[0] if n in self.removed]
         for name, path in self.paths.items():
             if found[0].get(name) != path:
                 reason = "leads to another venv" if name in found[0] else "is missing"
                 changes.append(Change("~" if name in found[0] else "+", f"link {layout.stored('venvs', name)}", reason))
         return changes
 
+    def surveyed(self, device: Device, found: list[Any]) -> None:
+        unnamed = [name for name in found[0] if name not in (*self.paths, *self.removed)]
+        device.outcome.leave(f"venv {name}. To remove it, set venvs.{name} to null." for name in unnamed)
+
     def apply(self, device: Device, found: list[Any]) -> None:
-        device.session.call("venv_state.link", wanted=self.paths)
+        device.session.call("venv_state.link", wanted=self.paths, unwanted=self.removed)
 
 
 def fetch_wheels(device: Device, label: str, locked: Locked) -> dict[str, str]:

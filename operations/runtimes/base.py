@@ -7,13 +7,16 @@ from typing import Any, ClassVar
 from pydantic import model_validator
 
 from jetfleet.jetson.platform import Platform
+from jetfleet.operations import records
 from jetfleet.operations.api import Api
 from jetfleet.operations.memory import Demand
 from jetfleet.operations.resources.base import Resource
+from jetfleet.operations.resources.services import Services
 from jetfleet.pins.pins import Pins
 from jetfleet.settings.schema import ServiceSettings, Settings
 from jetfleet.settings.values import Secret
 
+Part = Resource | Services
 ON_LOOPBACK = "services stay on loopback; use expose"
 IN_PLAIN_SIGHT = "it would show in process lists; use expose.api_key"
 
@@ -64,7 +67,7 @@ class Runtime(ServiceSettings):
         return Demand(unknown="all")
 
     @abstractmethod
-    def resources(self, context: Context) -> list[Resource]: ...
+    def resources(self, context: Context) -> list[Part]: ...
 
     def summary(self, **parts: str) -> dict[str, str]:
         return {"runtime": self.runtime, **parts, "port": str(self.own_port or ""), "args": " ".join(self.args)}
@@ -75,9 +78,7 @@ class Runtime(ServiceSettings):
         return keys.value.split(",")[0] if isinstance(keys, Secret) else None
 
     def key_headers(self) -> dict[str, str]:
-        first = self.key()
-        # http.client sends a header's characters as Latin-1.
-        return {"Authorization": f"Bearer {first}".encode().decode("latin-1")} if first else {}
+        return records.bearer(first) if (first := self.key()) else {}
 
 
 def describe(board: Platform) -> str:

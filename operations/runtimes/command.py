@@ -9,12 +9,11 @@ from jetfleet.errors import HostError
 from jetfleet.operations.api import Api
 from jetfleet.operations.memory import Demand
 from jetfleet.operations.release import Gate, Release, service_user
-from jetfleet.operations.resources.base import Resource
 from jetfleet.operations.resources.packages import Packages
 from jetfleet.operations.resources.services import Services
 from jetfleet.operations.resources.trees import Tree
 from jetfleet.operations.runtimes import python
-from jetfleet.operations.runtimes.base import Context, Runtime
+from jetfleet.operations.runtimes.base import Context, Part, Runtime
 from jetfleet.pins import sources
 from jetfleet.pins.project import Project
 from jetfleet.settings.python import Backend, Extra, Requirements, Torch
@@ -94,9 +93,11 @@ class Command(Runtime):
     def demand(self, context: Context) -> Demand:
         return Demand(reserved=self.memory) if self.memory else super().demand(context)
 
-    def resources(self, context: Context) -> list[Resource]:
+    def resources(self, context: Context) -> list[Part]:
         board, name = context.board, context.service
-        if unknown := [group for group in self.groups if group not in board.groups]:
+        unknown = [group for group in self.groups if group not in board.groups]
+        # A package that is still to be installed may make it.
+        if unknown and not context.look("packages.missing", names=self.packages, providing={}):
             raise HostError(f"This board has no group {unknown[0]}.\nCheck services.{name}.groups.")
         tree = Tree(name, sources.origin(context.pins, self.source, context.settings))
         needs = python.needs_of(Project.of(context.pins, self.source, context.settings), self.requirements, self.extras)
@@ -111,7 +112,9 @@ class Command(Runtime):
             command=("/usr/bin/env", "--", *self.command, *self.args),
             env={**env, **self.env},
             port=self.own_port,
-            gate=Gate(self.start_timeout, path=self.health.http or "", command=check, loopback=self.loopback),
+            gate=Gate(
+                self.start_timeout, path=self.health.http or "", command=check, loopback=self.loopback, every_port=True
+            ),
             api=self.api(),
             board=board,
             needs=(tree, venv),

@@ -6,7 +6,7 @@ from jetfleet.operations.resources.base import Resource
 from jetfleet.operations.resources.docker import Docker
 from jetfleet.operations.resources.image import Image, RegistryImage, WorkstationImage
 from jetfleet.operations.resources.services import Services
-from jetfleet.operations.runtimes.base import Context
+from jetfleet.operations.runtimes.base import Context, Part
 from jetfleet.pins import images
 from jetfleet.settings import images as settings
 
@@ -34,5 +34,5 @@ def python_in(context: Context, found: Image | None) -> Interpreter | None:
     return Interpreter(**facts) if facts else None
 
 
-def awaiting(context: Context, found: Image | None, *meanwhile: Resource, gpu: bool = True) -> list[Resource]:
+def awaiting(context: Context, found: Image | None, *meanwhile: Resource, gpu: bool = True) -> list[Part]:
     return [found or Docker(), *meanwhile, Services(awaited=(context.service,), awaits_gpu=gpu)]

@@ -12,7 +12,6 @@ from jetfleet.jetson.platform import Platform
 from jetfleet.operations.api import CHAT_ROUTES, Api
 from jetfleet.operations.memory import EDGE_LLM_OVERHEAD, Demand
 from jetfleet.operations.release import Gate, Release, cache_of, service_user
-from jetfleet.operations.resources.base import Resource
 from jetfleet.operations.resources.model import ModelFiles
 from jetfleet.operations.resources.packages import TENSORRT, Packages, cuda_toolkit
 from jetfleet.operations.resources.services import Services
@@ -24,6 +23,7 @@ from jetfleet.operations.runtimes.base import (
     IN_PLAIN_SIGHT,
     ON_LOOPBACK,
     Context,
+    Part,
     Runtime,
     describe,
     newer_precision,
@@ -114,7 +114,7 @@ class EdgeLlm(Runtime):
         # Its first start exports the model, which takes up to three times the weights. Nothing else is loaded yet.
         return replace(demand, overhead=max(demand.overhead, 2 * weights.size - demand.kv))
 
-    def resources(self, context: Context) -> list[Resource]:
+    def resources(self, context: Context) -> list[Part]:
         board, name = context.board, context.service
         version = self._version(board)
         from_source = self.install == "source" or self.source or self.cmake_flags or not has_wheel(version, board)

@@ -9,9 +9,8 @@ from jetfleet.jetson.platform import Platform
 from jetfleet.operations.api import CHAT_ROUTES, Api
 from jetfleet.operations.memory import LLAMA_CPP_OVERHEAD, Demand
 from jetfleet.operations.release import Gate, Release
-from jetfleet.operations.resources.base import Resource
 from jetfleet.operations.resources.services import Services
-from jetfleet.operations.runtimes.base import IN_PLAIN_SIGHT, ON_LOOPBACK, Context
+from jetfleet.operations.runtimes.base import IN_PLAIN_SIGHT, ON_LOOPBACK, Context, Part
 from jetfleet.operations.runtimes.llama_build import LIBRARIES, ON_GPU, UPSTREAM, OnLlamaCpp
 from jetfleet.pins import sources
 from jetfleet.settings.sources import Source, SourceSetting
@@ -71,7 +70,7 @@ class LlamaCpp(OnLlamaCpp):
     def demand(self, context: Context) -> Demand:
         return self.demand_with(context, LLAMA_CPP_OVERHEAD + (self._prompt_cache(context.board) << 20))
 
-    def resources(self, context: Context) -> list[Resource]:
+    def resources(self, context: Context) -> list[Part]:
         source, model = sources.origin(context.pins, self.source, context.settings), self.weights(context)
         build = self.build(context.board, source, self.source.subdir, "llama-server", "llama-server")
         server = (f"{build.folder}/llama-server", "--model", model.first_file)

@@ -11,14 +11,13 @@ from jetfleet.jetson.interpreter import Interpreter
 from jetfleet.operations.api import CHAT_ROUTES, QUESTION, Api
 from jetfleet.operations.memory import LLAMAFARM_OVERHEAD, Demand
 from jetfleet.operations.release import Container, Gate, Release, home_of, service_user
-from jetfleet.operations.resources.base import Resource
 from jetfleet.operations.resources.cmake import CMakeBuild
 from jetfleet.operations.resources.image import Image
 from jetfleet.operations.resources.model import ModelFiles
 from jetfleet.operations.resources.services import Services
 from jetfleet.operations.resources.trees import Links, Tree
 from jetfleet.operations.runtimes import containers, python
-from jetfleet.operations.runtimes.base import ON_LOOPBACK, Context, describe
+from jetfleet.operations.runtimes.base import ON_LOOPBACK, Context, Part, describe
 from jetfleet.operations.runtimes.llama_build import LIBRARIES, ON_GPU, UPSTREAM, OnLlamaCpp
 from jetfleet.pins import models, sources
 from jetfleet.pins.project import Project
@@ -95,7 +94,7 @@ class LlamaFarm(OnLlamaCpp):
         encoders = sum(files.size for files in self._encoder_files(context).values())
         return self.demand_with(context, LLAMAFARM_OVERHEAD + encoders)
 
-    def resources(self, context: Context) -> list[Resource]:
+    def resources(self, context: Context) -> list[Part]:
         pins, settings, board, name = context.pins, context.settings, context.board, context.service
         tree, model = Tree("llamafarm", sources.origin(pins, self.source, settings)), self.weights(context)
         version = sources.line_in(pins, tree.source, f"{self.source.subdir}/llama-cpp-version.txt".lstrip("/"))

@@ -9,7 +9,6 @@ from pydantic import Field, ValidationInfo, model_validator
 from jetfleet.operations.api import CHAT_ROUTES, Api
 from jetfleet.operations.memory import VLLM_OVERHEAD, Demand
 from jetfleet.operations.release import Container, Gate, Release, cache_of
-from jetfleet.operations.resources.base import Resource
 from jetfleet.operations.resources.derived_image import DerivedImage
 from jetfleet.operations.resources.image import Image
 from jetfleet.operations.resources.model import ModelFiles
@@ -21,6 +20,7 @@ from jetfleet.operations.runtimes.base import (
     IN_PLAIN_SIGHT,
     ON_LOOPBACK,
     Context,
+    Part,
     Runtime,
     describe,
     newer_precision,
@@ -133,7 +133,7 @@ class Vllm(Runtime):
         inside = Demand.of(self._weights(context), self.context or 0, kv_type, overhead)
         return inside.within(int(self.memory_fraction * context.board.ram))
 
-    def resources(self, context: Context) -> list[Resource]:
+    def resources(self, context: Context) -> list[Part]:
         board, name = context.board, context.service
         weights, arguments, api = self._weights(context), self._arguments(), self.api()
         model, drafting = ModelFiles(self.model.name, weights.files), list[StoredFolder]()
@@ -189,7 +189,7 @@ class Vllm(Runtime):
         additions = lock_additions(pins, base.digest, self.pip, inside, index) if self.pip else None
         additions = additions if additions and additions.packages else None
         paths = [self.beside_inventory(mod).resolve() for mod in self.mods]
-        mods = tuple(Tree(path.name.removesuffix(".zip"), folders.as_blob(path)) for path in paths)
+        mods = tuple(Tree(path.name.removesuffix(".zip"), folders.as_blob(path, pins.private)) for path in paths)
         if not (additions or mods):
             return base
         return DerivedImage(f"{base.name} with additions", base.digest, base, inside, additions, mods)

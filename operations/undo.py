@@ -1,0 +1,123 @@
+"""Which run a rollback undoes, and what that comes to on each board."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from jetfleet.errors import HostError, InventoryError
+from jetfleet.files.helper.timeline import UNRECORDED
+from jetfleet.jetson.platform import Platform
+from jetfleet.operations import aims, records
+from jetfleet.operations.aims import Aim, Standings
+from jetfleet.operations.device import Device
+from jetfleet.operations.resources.base import Resource
+from jetfleet.operations.resources.service_set import ServiceSet, standings
+from jetfleet.settings.values import Secret
+
+Step = Mapping[str, Any]
+FORWARD = ("deploy", "remove")
+
+
+@dataclass(frozen=True)
+class Past:
+    """One board's."""
+
+    entries: list[dict[str, Any]]
+    services: dict[str, Any]
+
+    @classmethod
+    def of(cls, device: Device) -> "Past":
+        return cls(*device.session.call("server.batch", calls=[("history.read", {}), ("services.past", {})]))
+
+    def steps(self, services: tuple[str, ...] = ()) -> Iterator[Step]:
+        for name, service in self.services.items():
+            yield from (step for step in service["timeline"] if step["run"] and name in (services or [name]))
+
+    def deploys(self, services: tuple[str, ...]) -> Iterator[Step]:
+        """A deploy that failed or was cut short counts too, or the undo would hit the good one before it."""
+        yield from (step for step in self.steps(services) if step.get("command", "deploy") in FORWARD)
+        for entry in (entry for entry in self.entries if entry.get("command") in FORWARD):
+            releases = {change["resource"] for change in entry.get("changes", ()) if change.get("is_release")}
+            if {f"service {name}" for name in services} & releases or (
+                not services and entry.get("is_repair") is False
+            ):
+                yield entry
+
+
+@dataclass(frozen=True)
+class Undo:
+    """Of one run, or with `is_goal`, of all that came after it."""
+
+    run: str
+    order: float
+    is_goal: bool
+    services: tuple[str, ...]
+    earlier: frozenset[str] = frozenset()
+    """Where switches were not recorded: the releases that some board has left. A board on one missed that deploy."""
+
+    @classmethod
+    def choose(cls, pasts: list[Past], goal: str | None, services: tuple[str, ...]) -> "Undo | None":
+        if goal:
+            known = [each for past in pasts for each in (*past.entries, *past.steps()) if each.get("run") == goal]
+            if not known:
+                raise InventoryError(f"No board that answered knows the run {goal}. jetfleet history lists the runs.")
+            return cls(goal, known[0]["order"], True, services)
+        last = max(
+            (run for past in pasts for run in past.deploys(services)), key=lambda run: run["order"], default=None
+        )
+        timelines = [service["timeline"] for past in pasts for service in past.services.values()]
+        left = {steps[0]["release"] for steps in timelines if steps[1:] and steps[1]["run"] == UNRECORDED}
+        return cls(last["run"], last["order"], False, services, frozenset(left)) if last else None
+
+    def __call__(self, device: Device, board: Platform) -> list[Resource]:
+        now, past = standings(device), device.session.call("services.past")
+        timelines = {name: service["timeline"] for name, service in past.items()}
+        goals = {name: goal for name, steps in timelines.items() if (goal := self._goal(name, steps))}
+        # A rename is undone whole, also where the old name was no longer deployed.
+        for name in list(goals):
+            lender = timelines[name][-1].get("data_from")
+            goals |= {lender: timelines[lender][-1]} if lender in timelines and lender not in goals else {}
+        holders = {name: _holder(name, goal, timelines) for name, goal in goals.items()}
+        named = {name for pair in holders.items() if set(pair) & set(self.services or pair) for name in pair}
+        chosen = {name: _aim(device, name, goals[name], past[name]["records"], now) for name in goals if name in named}
+        for name, holder in holders.items():
+            if name in chosen and holder != name and now[holder].has_data and not now[name].is_deployed:
+                chosen[name] = replace(chosen[name] or Aim(name, is_undo=True), data_from=holder)
+        return [ServiceSet(tuple(filter(None, chosen.values())), now)]
+
+    def _goal(self, name: str, steps: list[Step]) -> Step | None:
+        if self.is_goal:
+            reached = [step for step in steps if step["order"] <= self.order]
+            if not reached and name in (self.services or [name]):
+                raise HostError(f"This board no longer knows what {name} was at run {self.run}.\nDeploy that instead.")
+            return reached[-1] if reached else None
+        # After an undo, or the board's own way back, the last step is no longer the deploy's.
+        last = steps[-1]
+        is_due = last["run"] == self.run and [step["run"] for step in steps].count(self.run) == 1 and steps[1:]
+        if is_due and self.run == UNRECORDED and (last["release"] in self.earlier or not steps[-2]["release"]):
+            return None
+        return steps[-2] if is_due else None
+
+
+def _holder(name: str, goal: Step, timelines: Mapping[str, list[Step]]) -> str:
+    """The service that has, by now, the data that this one had then."""
+    later = [(step, other) for other, steps in timelines.items() for step in steps if step["order"] > goal["order"]]
+    for step, other in sorted(later, key=lambda pair: pair[0]["order"]):
+        name = other if step.get("data_from") == name else name
+    return name
+
+
+def _aim(device: Device, name: str, goal: Step, kept: Mapping[str, Any], now: Standings) -> Aim | None:
+    live = now[name]
+    if goal["release"] and goal["release"] not in kept:
+        raise HostError(f"This board no longer has release {goal['release']} of {name}.\nDeploy its settings instead.")
+    aim = Aim(name, kept.get(goal["release"]), goal["door"], is_undo=True)
+    if aims.plain_signature(aim.record, aim.door) == aims.plain_signature(live.record, live.door):
+        return None
+    values, door, service = records.secrets(live.record), live.door, device.settings.services.get(name)
+    # The inventory's are today's. Where they cannot be read here, the board's own are the latest known.
+    for variable, secret in service.env.items() if service else ():
+        values |= {variable: secret.known} if isinstance(secret, Secret) and secret.known else {}
+    if service and service.expose and all(secret.known for secret in service.expose.api_key):
+        door = (door or {"certificate": None}) | {"keys": service.expose.keys}
+    return aims.with_todays_secrets(aim, values, door)
