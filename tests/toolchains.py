@@ -7,6 +7,7 @@ import platform
 import shutil
 import subprocess
 import sys
+import sysconfig
 import zipfile
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from uv import find_uv_bin
 
 from jetfleet.jetson.tables import OPENCODE_PACKAGES, OPENCODE_VERSION
 from jetfleet.lab.content import REAL_CHECKPOINT, REAL_CHECKPOINT_COMMIT
+from jetfleet.text import fingerprint
 
 PYTHON = sys.executable
 KEPT = Path.home() / ".cache" / "jetfleet-tests"
@@ -61,6 +63,22 @@ def conda(name, *wanted):
 
 def python(version):
     return conda(f"python-{version}", f"python={version}", "pytest")
+
+
+def released(commit):
+    """The jetfleet command of that commit, installed from this repository. It borrows the tests' libraries."""
+
+    def install(folder):
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+        (site,) = folder.glob("lib/*/site-packages")
+        source = f"git+{Path(__file__).parents[1].as_uri()}@{commit}"
+        # The tests run as root, and git refuses root a repository that someone else owns.
+        (folder / "gitconfig").write_text("[safe]\ndirectory = *\n")
+        pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python", "install", "--quiet", "--no-deps"]
+        subprocess.run([*pip, source], check=True, env=os.environ | {"GIT_CONFIG_GLOBAL": str(folder / "gitconfig")})
+        (site / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+
+    return kept(f"jetfleet-{commit}-{fingerprint(sys.prefix)}", install) / "bin/jetfleet"
 
 
 def bsdtar():

@@ -42,7 +42,7 @@ DAMAGE = [
 
 def furnish(fleet):
     board = fleet.add("thor", with_docker=True)
-    fleet.env["KEY"], fleet.chat["expose"] = "drift-key-30c4", {"port": 8443, "api_key": {"env": "KEY"}}
+    fleet.env["KEY"], fleet.chat["expose"] = "drift-key-30c4", {"port": 8443, "api_key": {"env": "KEY"}, "tls": False}
     fleet.settings["services"]["qwen"] = inventory.service(fleet.lab, "vllm") | {"port": 8001, "memory_fraction": 0.3}
     fleet.settings["venvs"] = {"tools": {"requirements": ["pillow"]}}
     fleet.settings["system"] = {"power_mode": "MAXN", "hold_l4t": True, "swap": "16M"}

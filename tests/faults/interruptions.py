@@ -38,14 +38,14 @@ class Case:
     """Seconds into the step."""
 
 
-def deploy_with(fleet, at_step):
+def run_with(fleet, command, at_step):
     """Returns each step with its seconds. `at_step(number, pid, go_on)` is called before each."""
     address, steps = f"{fleet.folder}/steps-{time.monotonic_ns()}", []
     with socket.socket(socket.AF_UNIX) as server, ThreadPoolExecutor(1) as pool:
         server.bind(address)
         server.listen()
         server.settimeout(120)
-        run = pool.submit(forked.run, fleet.command("deploy", "--yes"), ROOT, fleet.env | {"STEPS_SOCKET": address})
+        run = pool.submit(forked.run, fleet.command(command, "--yes"), ROOT, fleet.env | {"STEPS_SOCKET": address})
         with server.accept()[0] as connection, suppress(ConnectionError):
             for number, line in enumerate(connection.makefile()):
                 pid, step = line.split()
@@ -113,7 +113,7 @@ def try_case(scenario, case, is_upgrade):
         struck.append(strike(scenario, case, pid, go_on)) if number == case.number else go_on()
 
     try:
-        hit, _ = deploy_with(fleet, at_step)
+        hit, _ = run_with(fleet, "deploy", at_step)
         said = hit.stdout + hit.stderr
         assert struck and "Traceback" not in said and hit.returncode in (0, 1, -signal.SIGKILL), said
         if is_upgrade:
@@ -153,7 +153,7 @@ def run(lab, folder, name, is_upgrade, seed, choose):
         elif name == PUSHED:
             scenario.fleet.deploy()  # the workstation now has the build
             scenario.flash()
-        rehearsal, steps = deploy_with(scenario.fleet, lambda number, pid, go_on: go_on())
+        rehearsal, steps = run_with(scenario.fleet, "deploy", lambda number, pid, go_on: go_on())
         assert rehearsal.returncode == 0, rehearsal.stdout + rehearsal.stderr
         is_spoilt = False
         for case in choose(cases_of(scenario, steps, seed)):

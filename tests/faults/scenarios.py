@@ -24,7 +24,10 @@ class Scenario:
         if name == PUSHED:
             fleet.settings["delivery"] = "workstation"
         if name == "command":
-            fleet.env["KEY"], self.chat["expose"] = "fault-key-77e0", {"port": 8443, "api_key": {"env": "KEY"}}
+            fleet.env["KEY"], self.chat["expose"] = (
+                "fault-key-77e0",
+                {"port": 8443, "api_key": {"env": "KEY"}, "tls": False},
+            )
         self._publish_git()
 
     def flash(self):

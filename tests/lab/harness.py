@@ -23,6 +23,22 @@ UNIT = "/etc/systemd/system/jetfleet-chat.service"
 # Sets the kilobytes of memory that a board reports as available. The file is mounted, so it has to keep its inode.
 AVAILABLE = 'new=$(sed "/Available/s/[0-9]\\+/%d/" /proc/meminfo); echo "$new" > /etc/lab/meminfo'
 WATCHED = "/opt /etc /home /root /tmp /var/lib/dpkg /usr/local /run/jetfleet /run/systemd/system"
+# One request at a time. Its variables make it fail in the ways that applications do.
+DETECTOR = """
+import http.server, os, threading, time
+exec(os.environ.get("FIRST", ""))
+if "EXIT_AFTER" in os.environ:
+    threading.Timer(float(os.environ["EXIT_AFTER"]), os._exit, [0]).start()
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        time.sleep(float(self.path.partition("?")[2] or 0))
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(os.environ["VERSION"].encode())
+
+http.server.HTTPServer(("127.0.0.1", int(os.environ.get("PORT", 8000))), Handler).serve_forever()
+"""
 
 
 def eventually(condition, seconds=90):
@@ -75,6 +91,10 @@ class Board:
         url = f"http://127.0.0.1:{port}"
         script = f"curl -sfm 5 {url}/health && curl -sfm 60 --json @- {url}/v1/chat/completions"
         return "Paris" in self.attempt(script, request).stdout
+
+    def version(self, port=8000):
+        """What `det` says."""
+        return self.attempt(f"curl -sfm 5 http://127.0.0.1:{port}/").stdout
 
     def root(self):
         return Path(f"/proc/{self.device.pid()}/root")
@@ -183,6 +203,13 @@ class Fleet:
         self.settings["services"]["chat"] = inventory.service(self.lab, runtime)
         return self.settings["services"]["chat"]
 
+    def detector(self, **settings):
+        """Makes the small application `det` the only service."""
+        write_files(self.folder / "app", {"app.py": DETECTOR})
+        det = {"runtime": "command", "source": "./app", "command": "python app.py", "env": {"VERSION": "1"}, **settings}
+        self.settings["services"] = {"det": det}
+        return det
+
     def on(self, board, **settings):
         self.hosts[board.name]["jetfleet"] = settings
 
@@ -204,7 +231,8 @@ class Fleet:
         path = inventory.write(self.folder, self.document)
         if name == "pyinfra":
             return [BIN / "pyinfra", path.with_suffix(".py"), "deploy.py", *arguments]
-        return [BIN / "jetfleet", name, path, *arguments]
+        # Few tests are about the soak, and the others would each wait a minute. A later --soak wins.
+        return [BIN / "jetfleet", name, path, *(["--soak=0"] if name == "deploy" else []), *arguments]
 
     def execute(self, command, expect=0, stdin="", quickly=False):
         if quickly or command[0] == BIN / "jetfleet":

@@ -8,6 +8,7 @@ import threading
 from contextlib import suppress
 
 import pytest
+from cryptography import x509
 
 from jetfleet.lab import inventory
 from jetfleet.lab.content import standin_checkpoint
@@ -34,7 +35,7 @@ def open_ports(board):
 
 def test_gateway_from_first_key_to_closed_port(fleet, serving):
     fleet.env["KEY"], pid = "first-key-4f9a", serving.pid()
-    fleet.chat["expose"] = {"port": 8443, "api_key": {"env": "KEY"}, "max_body": "1K"}
+    fleet.chat["expose"] = {"port": 8443, "api_key": {"env": "KEY"}, "tls": False, "max_body": "1K"}
     assert fleet.deploy().changed == ["packages", "user jetfleet_gateway", "gateway"]
     key = {"Authorization": "Bearer first-key-4f9a"}
     assert [status(serving, **key), status(serving, x_api_key="first-key-4f9a")] == [200, 200]
@@ -68,7 +69,7 @@ def test_gateway_from_first_key_to_closed_port(fleet, serving):
     assert open_ports(serving) == [22, 8443]
 
     fleet.chat["port"] = 8000
-    fleet.settings["services"] = {"successor": fleet.chat | {"args": ["--nope"]}}
+    fleet.settings["services"] = {"chat": None, "successor": fleet.chat | {"args": ["--nope"]}}
     assert fleet.deploy(expect=1).only["status"] == "rolled_back"
     eventually(lambda: status(serving, x_api_key=AWKWARD) == 200, 5)
     del fleet.settings["services"]["successor"]["args"]
@@ -78,6 +79,34 @@ def test_gateway_from_first_key_to_closed_port(fleet, serving):
     fleet.settings["services"]["successor"]["expose"] = None
     assert fleet.deploy().changed == ["gateway"]
     assert open_ports(serving) == [22] and serving.pid("successor") and fleet.plan().changed == []
+
+
+def test_gateway_goes_back_with_a_release_that_fails(fleet, thor):
+    fleet.env["KEY"], fleet.chat["expose"] = "first-key-4f9a", {"port": 8443, "api_key": {"env": "KEY"}, "tls": False}
+    fleet.deploy()
+    fleet.env["KEY"], fleet.chat["expose"]["port"], fleet.chat["args"] = "second-key-b21e", 8444, ["--nope"]
+    assert fleet.deploy(expect=1).only["status"] == "rolled_back"
+    assert status(thor, x_api_key="first-key-4f9a") == 200 and open_ports(thor) == [22, 8443]
+
+
+def test_certificate_made_on_the_board_and_keys_that_rotate_with_no_gap(fleet):
+    boards, keys = fleet.add("thor", "orin-nano"), {"OLD": "first-key-4f9a", "NEW": "second-key-b21e"}
+    fleet.env |= keys
+    expose = fleet.chat["expose"] = {"port": 8443, "api_key": {"env": "OLD"}, "tls": "auto"}
+    fleet.deploy()
+    trusted = fleet.execute(fleet.command("trust")).stdout
+    tls = ssl.create_default_context(cadata=trusted)
+    tls.verify_flags |= ssl.VERIFY_X509_STRICT
+    for certificate in x509.load_pem_x509_certificates(trusted.encode()):
+        assert (certificate.not_valid_before_utc.year, certificate.not_valid_after_utc.year) == (1970, 9999)
+    assert "PRIVATE" not in trusted + fleet.plan("--diff").output
+
+    for names in (["OLD"], ["NEW", "OLD"], ["NEW"]):
+        expose["api_key"] = [{"env": name} for name in names]
+        fleet.deploy()
+        wanted = [200 if name in names else 401 for name in keys] * 2
+        eventually(lambda: [status(b, tls=tls, x_api_key=key) for b in boards for key in keys.values()] == wanted, 9)  # noqa: B023
+    assert fleet.execute(fleet.command("trust")).stdout == trusted
 
 
 def test_tls_beside_an_nginx_that_the_owner_runs(fleet, serving):
@@ -124,7 +153,10 @@ def test_planted_secrets_show_nowhere(fleet, command):
     del fleet.variables["ansible_become_password"]
     fleet.settings |= {"hf_token": {"env": "TOKEN"}, "sudo_password": {"env": "SUDO"}}
     chat = fleet.settings["services"]["chat"] = {"runtime": "vllm", "model": "lab/Gated"}
-    chat |= {"expose": {"port": 8443, "api_key": {"env": "KEY"}}, "env": {"OWN": {"env": "OWN"}, "ODD": AWKWARD}}
+    chat |= {
+        "expose": {"port": 8443, "api_key": {"env": "KEY"}, "tls": False},
+        "env": {"OWN": {"env": "OWN"}, "ODD": AWKWARD},
+    }
 
     lines, done = set(), threading.Event()
 

@@ -2,7 +2,7 @@
 
 import random
 
-from tests.faults import drifts, interruptions
+from tests.faults import drifts, interruptions, sequences
 
 
 def test_upgrade_that_is_hit_by_each_fault(lab, tmp_path):
@@ -16,3 +16,7 @@ def test_upgrade_that_is_hit_by_each_fault(lab, tmp_path):
 
 def test_mixes_of_drift(lab, tmp_path):
     assert [record["error"] for record in drifts.run(lab, tmp_path, range(2))] == [None] * 2
+
+
+def test_sequences_of_deploys_and_rollbacks(lab, tmp_path):
+    assert [record for record in sequences.run(lab, tmp_path, range(2)) if record["error"]] == []

@@ -42,5 +42,7 @@ def test_completes_a_prompt_keeps_own_settings_and_leaves_no_drift(fleet, thor):
     thor.run(f"sed -i s/8123/9/ {CONFIG}")
     assert fleet.deploy().changed == ["opencode"] and json.loads(thor.run(f"cat {CONFIG}")) == config
     del fleet.settings["opencode"]
+    assert fleet.plan().only["left"] == ["opencode. To remove it, set opencode to null."]
+    fleet.settings["opencode"] = None
     assert fleet.deploy().changed == ["opencode"] and not thor.has("/home/nvidia/.local/bin/opencode")
     assert "8123" not in thor.run(f"cat {CONFIG}") and "größe" in thor.run(f"cat {CONFIG}")

@@ -31,7 +31,7 @@ def with_password(fleet, seconds):
 def test_bare_board_to_a_streamed_answer_and_no_green_on_the_cpu(fleet):
     thor = fleet.add("thor", bare=True)
     chat = fleet.settings["services"]["chat"] = fleet.lab.shelves.add_real_service() | {"kv_cache": "q8_0"}
-    fleet.env["KEY"], chat["expose"] = "first-key-4f9a", {"port": 8443, "api_key": {"env": "KEY"}}
+    fleet.env["KEY"], chat["expose"] = "first-key-4f9a", {"port": 8443, "api_key": {"env": "KEY"}, "tls": False}
     assert int(thor.run("systemctl --version").split()[1]) >= 255 and thor.run("stat -c %a /dev/nvmap") == "440"
     thor.run("rm /home/nvidia/.ssh/authorized_keys")
     del fleet.variables["ansible_ssh_private_key_file"], fleet.variables["ansible_become_password"]

@@ -74,7 +74,6 @@ def test_slow_board_holds_up_no_other_in_its_wave(fleet):
 
 
 def test_rollback_and_prune_need_nothing_but_the_device(fleet, serving):
-    assert "no previous release" in fleet.jetfleet("rollback", "--yes", expect=1).only["error"]
     for number in (2, 3):
         fleet.lab.shelves.add_model(f"lab/V{number}-GGUF", {f"v{number}-Q4_K_M.gguf": standin_model(seed=str(number))})
         fleet.chat |= {"model": f"lab/V{number}-GGUF", "context": number * 1000}
@@ -91,7 +90,7 @@ def test_rollback_and_prune_need_nothing_but_the_device(fleet, serving):
     serving.power_cycle()
     eventually(serving.answers)
     assert contexts([serving]) == ["2000"]
-    assert fleet.deploy().changed == ["service chat"]
+    assert fleet.deploy("--retry").changed == ["service chat"]
     assert (len(fleet.requests()), serving.compiles()) == (requests, 1)
 
     history = [json.loads(line) for line in serving.run("cat /opt/jetfleet/history.jsonl").splitlines()]

@@ -108,7 +108,7 @@ def test_llamafarm_keeps_one_copy_cuts_no_prompt_and_serves_encoders(fleet, thor
 
     fleet.lab.shelves.add_model("lab/Encoder", standin_checkpoint())
     write_files(fleet.folder / "moods", {"config.json": "{}", "model.safetensors": "x"})
-    fleet.env["KEY"], chat["expose"] = "first-key-4f9a", {"port": 8443, "api_key": {"env": "KEY"}}
+    fleet.env["KEY"], chat["expose"] = "first-key-4f9a", {"port": 8443, "api_key": {"env": "KEY"}, "tls": False}
     chat |= {"embedding_model": "lab/Encoder", "classifier_model": "./moods"}
     fleet.deploy()
     client = openai.OpenAI(base_url=f"http://{thor.address}:8443/v1", api_key=fleet.env["KEY"])

@@ -34,8 +34,8 @@ def test_first_release_that_fails_leaves_nothing_running(fleet, thor):
     assert "not on the GPU" in failed["error"] and "CPU model buffer" in failed["error"]
     assert thor.pid() == 0 and not thor.has("/etc/systemd/system/jetfleet-*")
 
-    fleet.settings["services"] = {}
-    assert fleet.deploy().changed == ["service chat"]
+    assert fleet.deploy(expect=1).only["status"] == "failed"  # and not held, as there is nothing to lose
+    fleet.jetfleet("remove", "chat", "--purge", "--yes")
     assert thor.attempt("id jetfleet-chat").returncode == 1
 
 
@@ -110,8 +110,9 @@ def test_services_share_a_board_swap_ports_and_leave(fleet, serving):
     assert f"pid={serving.pid('code')}," in serving.run("ss -Hltnp sport = 8000")
 
     pid = serving.pid()
-    del services["code"]
+    services["code"] = None
     assert fleet.deploy().changed == ["service code"]
+    fleet.jetfleet("remove", "code", "--purge", "--yes")
     assert serving.pid() == pid and not serving.answers(8000)
     assert serving.run("find /etc /opt /var/lib -name 'jetfleet-code*' -o -path '*/services/code'") == ""
     assert "jetfleet-code" not in serving.run("cat /etc/passwd /etc/group; systemctl list-units --all")
@@ -119,11 +120,11 @@ def test_services_share_a_board_swap_ports_and_leave(fleet, serving):
 
 
 def test_old_service_stays_until_its_replacement_is_proven(fleet, serving):
-    fleet.settings["services"] = {"assistant": fleet.chat | {"args": ["--nope"]}}
+    fleet.settings["services"] = {"chat": None, "assistant": fleet.chat | {"args": ["--nope"]}}
     assert fleet.deploy(expect=1).only["status"] == "rolled_back"
     assert serving.pid("chat") and serving.answers()
 
-    fleet.settings["services"] = {"assistant": fleet.chat}
+    fleet.settings["services"] = {"chat": None, "assistant": fleet.chat}
     fleet.deploy()
     assert serving.pid("assistant") and not serving.pid("chat") and serving.answers()
 

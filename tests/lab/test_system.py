@@ -55,7 +55,13 @@ def test_set_kept_repaired_and_undone(fleet, kind, mode):
     board.run(DRIFT.replace("$FLASHED", number))
     assert fleet.deploy().changed == SETTINGS and state(board) == tuned
 
-    fleet.settings["system"] = {"max_clocks": False, "swap": "off"}
+    fleet.settings["system"] = {
+        "max_clocks": False,
+        "swap": "off",
+        "power_mode": None,
+        "headless": None,
+        "hold_l4t": False,
+    }
     assert fleet.deploy().changed == SETTINGS and state(board) == flashed
     assert fleet.plan().changed == [] and not board.has("/opt/jetfleet/swap")
 
@@ -96,6 +102,6 @@ def test_thor_takes_a_power_mode_that_gates_its_gpu(fleet, thor):
 
     fleet.deploy("--reboot")
     assert "70W" in thor.run("nvpmodel -q") and fleet.plan().changed == []
-    fleet.settings["system"] = {}
+    fleet.settings["system"] = {"power_mode": False}
     fleet.deploy("--reboot")
     assert "120W" in thor.run("nvpmodel -q")

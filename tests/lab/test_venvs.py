@@ -69,7 +69,7 @@ def test_orin_keeps_its_own_torch_and_drift_is_repaired(fleet):
     orin.run("sed -i 's/REVISION: 4.4/REVISION: 5.0/' /etc/nv_tegra_release")
     assert "missing for L4T 36.5.0" in fleet.deploy().only["changes"][0]["reason"]
 
-    fleet.settings["venvs"] = {}
+    fleet.settings["venvs"] = {"vision": None}
     assert fleet.deploy().changed == ["venv vision"] and not orin.has(PYTHON)
     fleet.jetfleet("prune", "--yes")
     assert not orin.has("/opt/jetfleet/pythons/*")

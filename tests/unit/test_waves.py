@@ -39,3 +39,10 @@ def test_no_host_goes_twice_and_none_after_the_budget_is_spent(fates, batch, bud
     assert len(gone) == len(set(gone))
     assert sum(fates[host] == "failed" for wave in waves[:-1] for host in wave) <= budget
     assert set(gone) == set(fates) or any(fates[host] == "failed" for host in waves[-1])
+
+
+def test_idle_boards_go_together_and_a_serving_one_is_the_canary():
+    outcomes = {f"idle{n}": Outcome("drifted", starting=["chat"]) for n in range(4)}
+    outcomes |= {f"busy{n}": Outcome("drifted", starting=["chat"], serving=["chat"]) for n in range(4)}
+    waves = Schedule(outcomes, list(outcomes), Pace(batch=None, canaries=True), lambda host: False)
+    assert [wave.hosts for wave in waves] == [["busy0"], list(outcomes)[:4], ["busy1", "busy2"], ["busy3"]]

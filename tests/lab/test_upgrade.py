@@ -1,0 +1,44 @@
+"""What the released version left on a board and in a lock file opens whole."""
+
+import json
+
+from jetfleet.lab.content import standin_model
+from tests import toolchains
+
+RELEASED = "bfa22dc"
+
+
+def test_board_and_lock_file_of_the_released_version(fleet):
+    ahead, behind = boards = fleet.add("orin-nano", "orin-nano")
+    det = fleet.detector(port=8001, requirements=["pillow"])
+    fleet.settings["services"]["chat"] = fleet.chat
+    fleet.env["KEY"], fleet.chat["expose"] = "first-key-4f9a", {"port": 8443, "api_key": {"env": "KEY"}}
+    det["env"]["TOKEN"], fleet.settings["system"] = {"env": "KEY"}, {"hold_l4t": True}
+    released = toolchains.released(RELEASED)
+
+    def deploy_as_released(*arguments):
+        fleet.execute([released, "deploy", fleet.command("plan")[2], "--yes", *arguments])
+
+    deploy_as_released()
+    det["env"]["VERSION"] = "2"
+    deploy_as_released()
+    fleet.lab.shelves.add_model("lab/Third-GGUF", {"t-Q4_K_M.gguf": standin_model(seed="third")})
+    det["env"]["VERSION"], fleet.chat["model"] = "3", "lab/Third-GGUF"
+    deploy_as_released("--limit", ahead.name)
+    ahead.run("runuser -u jetfleet-det -- sh -c 'echo precious > /var/lib/jetfleet-det/file'")
+    lock, requests = (fleet.folder / "jetfleet.lock").read_text(), len(fleet.requests())
+    pids = [ahead.pid("det"), ahead.pid("chat")]
+
+    assert "add `tls: false` to keep plain HTTP" in fleet.plan(expect=2).stderr
+    fleet.chat["expose"]["tls"] = False
+    (change,) = fleet.deploy("--limit", ahead.name).hosts[ahead.name]["changes"]
+
+    assert change == {"resource": "service det", "reason": "its source is not readable by it alone"}
+    assert [ahead.pid("det"), ahead.pid("chat")] == pids and fleet.plan("--limit", ahead.name).changed == []
+    assert len(json.loads(fleet.jetfleet("history", "--limit", ahead.name).stdout)["runs"]) == 4
+    for _ in range(2):
+        fleet.jetfleet("rollback", "--yes")
+        assert [board.version(8001) for board in boards] == ["2", "2"]
+    assert "Standin" in ahead.run("curl -sfH 'x-api-key: first-key-4f9a' 127.0.0.1:8443/v1/models")
+    assert ahead.run("cat /var/lib/jetfleet-det/file") == "precious" and ahead.compiles() + behind.compiles() == 1
+    assert ((fleet.folder / "jetfleet.lock").read_text(), len(fleet.requests())) == (lock, requests)
