@@ -1,6 +1,6 @@
 """What each service of a board is to become, given the inventory and what the board has been through. Pure."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -53,9 +53,11 @@ class Aim:
     data_from: str | None = None
     is_held: bool = False
     is_undo: bool = False
+    setup: str | None = None
+    """Stands for the settings around a release that may decide whether it starts, such as its apt packages."""
 
     def moves(self, now: Standing) -> bool:
-        return self.record["id"] != now.current if self.record else now.is_deployed
+        return self.record["id"] != now.current or bool(self.data_from) if self.record else now.is_deployed
 
     def differs(self, now: Standing) -> bool:
         return self.moves(now) or self.door != now.door or bool(self.data_from)
@@ -69,7 +71,13 @@ class Aim:
     def as_step(self, now: Standing) -> dict[str, Any]:
         signature = plain_signature(now.record, now.door) if self.is_undo else self.signature(now)
         own = {"service": self.service, "release": self.record, "door": self.door, "data_from": self.data_from}
-        return own | {"from": now.current, "signature": signature, "is_held": self.is_held, "is_undo": self.is_undo}
+        return own | {
+            "setup": self.setup,
+            "from": now.current,
+            "signature": signature,
+            "is_held": self.is_held,
+            "is_undo": self.is_undo,
+        }
 
 
 def plain_signature(record: Record | None, door: Door | None) -> str:
@@ -101,7 +109,7 @@ def marks(aim: Aim, now: Standing) -> set[str]:
     return {aim.signature(now), *([fingerprint(changed, aim.record["gate"]["seconds"])] if changed else [])}
 
 
-def held_here(aims: Iterable[Aim], now: Standings) -> dict[str, str]:
+def held_here(aims: Sequence[Aim], now: Standings) -> dict[str, str]:
     """Why, by service."""
     found = {
         aim.service: hold
@@ -109,9 +117,17 @@ def held_here(aims: Iterable[Aim], now: Standings) -> dict[str, str]:
         if aim.differs(now[aim.service])
         and (hold := (now[aim.service].held or {}).get(aim.signature(now[aim.service])))
     }
+    setups = {aim.service: aim.setup for aim in aims}
+    found = {name: hold for name, hold in found.items() if hold["setup"] in (None, setups[name])}
     culprits = {name: str(hold["why"]) for name, hold in found.items() if not hold["beside"]}
     beside = {name: hold["beside"] for name, hold in found.items() if hold["beside"] in culprits}
     return culprits | {name: f"it was to change together with {other}" for name, other in beside.items()}
+
+
+def is_displaced(name: str, aims: Iterable[Aim], now: Standings) -> bool:
+    """Whether one of these wants its data or its port."""
+    ports = _ports(now[name].record, now[name].door)
+    return any(aim.data_from == name or ports & _ports(aim.record, aim.door) for aim in aims)
 
 
 def staying(wanted: Aim, now: Standing) -> Aim | None:

@@ -79,9 +79,10 @@ class Undo:
             goals |= {lender: timelines[lender][-1]} if lender in timelines and lender not in goals else {}
         holders = {name: _holder(name, goal, timelines) for name, goal in goals.items()}
         named = {name for pair in holders.items() if set(pair) & set(self.services or pair) for name in pair}
-        chosen = {name: _aim(device, name, goals[name], past[name]["records"], now) for name in goals if name in named}
+        chosen = {name: _aim(device, name, holders[name], goals[name], past, now) for name in goals if name in named}
         for name, holder in holders.items():
-            if name in chosen and holder != name and now[holder].has_data and not now[name].is_deployed:
+            is_given_up = holder != name and not (goals.get(holder) or timelines[holder][-1])["release"]
+            if name in chosen and is_given_up and now[holder].has_data and not now[name].is_deployed:
                 chosen[name] = replace(chosen[name] or Aim(name, is_undo=True), data_from=holder)
         return [ServiceSet(tuple(filter(None, chosen.values())), now)]
 
@@ -107,17 +108,23 @@ def _holder(name: str, goal: Step, timelines: Mapping[str, list[Step]]) -> str:
     return name
 
 
-def _aim(device: Device, name: str, goal: Step, kept: Mapping[str, Any], now: Standings) -> Aim | None:
-    live = now[name]
+def _aim(device: Device, name: str, holder: str, goal: Step, past: Mapping[str, Any], now: Standings) -> Aim | None:
+    live, kept = now[name], past[name]["records"]
     if goal["release"] and goal["release"] not in kept:
         raise HostError(f"This board no longer has release {goal['release']} of {name}.\nDeploy its settings instead.")
     aim = Aim(name, kept.get(goal["release"]), goal["door"], is_undo=True)
     if aims.plain_signature(aim.record, aim.door) == aims.plain_signature(live.record, live.door):
         return None
-    values, door, service = records.secrets(live.record), live.door, device.settings.services.get(name)
-    # The inventory's are today's. Where they cannot be read here, the board's own are the latest known.
-    for variable, secret in service.env.items() if service else ():
-        values |= {variable: secret.known} if isinstance(secret, Secret) and secret.known else {}
-    if service and service.expose and all(secret.known for secret in service.expose.api_key):
-        door = (door or {"certificate": None}) | {"keys": service.expose.keys}
+    # The latest that the board has had under either name, and over those, the inventory's where they can be read.
+    values, door = dict[str, str](), None
+    for each in dict.fromkeys((name, holder)):
+        for step in past[each]["timeline"]:
+            values |= records.secrets(past[each]["records"].get(step["release"]))
+            door = step["door"] or door
+    for service in filter(None, map(device.settings.services.get, (name, holder))):
+        values |= {
+            key: str(value.known) for key, value in service.env.items() if isinstance(value, Secret) and value.known
+        }
+        if service.expose and all(secret.known for secret in service.expose.api_key):
+            door = (door or {"certificate": None}) | {"keys": service.expose.keys}
     return aims.with_todays_secrets(aim, values, door)

@@ -10,6 +10,7 @@ from jetfleet.operations.release import Release
 from jetfleet.operations.resources.gateway import door_of
 from jetfleet.operations.resources.service_set import ServiceSet
 from jetfleet.operations.resources.services import Services
+from jetfleet.text import fingerprint
 
 
 def service_set(device: Device, parts: Sequence[Services], now: Standings) -> ServiceSet:
@@ -19,6 +20,9 @@ def service_set(device: Device, parts: Sequence[Services], now: Standings) -> Se
     wanted = [_aim(device, release, now) for part in parts for release in part.releases]
     wanted += [Aim(name) for name in sorted({*settings.removed.services, *former}) if now[name].is_deployed]
     held = {} if device.run.retry else _held(device, wanted, now)
+    free = [aim for aim in wanted if aim.service not in held]
+    for name in (aim.service for aim in wanted if not aim.record and aims.is_displaced(aim.service, free, now)):
+        held.pop(name, None)
     outcome.held = [f"service {name} is held: {why}." for name, why in held.items()]
     outcome.leave(
         f"service {name}. To remove it, set services.{name} to null, or run jetfleet remove."
@@ -39,8 +43,10 @@ def _aim(device: Device, release: Release, now: Standings) -> Aim:
     service = device.settings.services[name]
     record = release.record | {"memory": budget and budget.services[name].taken}
     door = door_of(device, service.expose, release.api.routes if release.api else ()) if service.expose else None
-    aim = Aim(name, record, door, release.needs, release.user)
-    has_data_to_take = service.renamed_from and now[service.renamed_from].has_data and not now[name].is_deployed
+    setup = fingerprint(getattr(service, "packages", ()), device.settings.system.model_dump())
+    aim = Aim(name, record, door, release.needs, release.user, setup=setup)
+    has_its_own = now[name].is_deployed and now[name].has_data
+    has_data_to_take = service.renamed_from and now[service.renamed_from].has_data and not has_its_own
     return replace(aim, data_from=service.renamed_from) if has_data_to_take else aim
 
 

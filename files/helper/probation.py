@@ -8,9 +8,11 @@ import glob
 import os
 import sys
 import time
+from contextlib import suppress
 from typing import Dict, List, Optional, Tuple
 
-from . import crashes, fs, jobs, layout, lock, process, server, systemd, timeline, trial, units
+from . import crashes, fs, gateway, jobs, layout, lock, process, releases, server, systemd, timeline, trial, units
+from .errors import Failure
 from .fs import Json, Progress
 from .releases import Service
 
@@ -22,6 +24,7 @@ UNIT_TEXT = f"""{units.MARK} It removes itself ten minutes after a switch.
 [Unit]
 Description=jetfleet watch over a new release
 RequiresMountsFor={FOLDER}
+After={gateway.UNIT}
 [Service]
 Environment=LC_ALL=C.UTF-8
 WorkingDirectory={FOLDER}
@@ -33,17 +36,24 @@ WantedBy=multi-user.target
 """
 
 
-def entry_for(steps: List[Json], run: Json) -> Json:
+def entry_for(steps: List[Json], run: Json, is_watched: bool) -> Json:
     """Made before the switch, as it holds the way back."""
-    lenders = {step["data_from"]: step["service"] for step in steps}
+    lenders = {step["data_from"]: step["service"] for step in steps if not step["from"]}
+    # A release that is on probation itself, and has exited, is no way back.
+    older = {
+        step["service"]: step["release"]
+        for entry in _entries()
+        for step in steps_back(entry)
+        if step["is_watched"] and crashes.exits(systemd.show(Service(step["service"]).unit))
+    }
     back = [
         dict(
             step,
-            release=Service(step["service"]).release("current"),
+            release=older.get(step["service"]) or Service(step["service"]).release("current"),
             door=timeline.doors().get(step["service"]),
             data_from=lenders.get(step["service"]),
             reached={"release": step["release"] and step["release"]["id"], "door": step["door"]},
-            is_watched=bool(step["release"]) and trial.moves(step),
+            is_watched=is_watched and bool(step["release"]) and trial.moves(step),
         )
         for step in steps
     ]
@@ -77,10 +87,15 @@ def end() -> None:
 def steps_back(entry: Json) -> List[Json]:
     """For the services that no later switch has moved. A door that one has changed stays as it is."""
     doors = timeline.doors()
-    return [
+    steps = [
         step if doors.get(step["service"]) == step["reached"]["door"] else dict(step, door=doors.get(step["service"]))
         for step in entry["back"]
         if Service(step["service"]).state()["current"] == step["reached"]["release"]
+    ]
+    others = set(releases.names()) - {step["service"] for step in steps}
+    taken = {(Service(name).release("current") or {}).get("port") for name in others} - {None}
+    return [
+        step for step in steps if step["data_from"] not in others and (step["release"] or {}).get("port") not in taken
     ]
 
 
@@ -144,6 +159,9 @@ def _watch() -> None:
     """A board's clock cannot be trusted, so after a reboot the ten minutes begin again."""
     jobs.load_copy()
     seen: Dict[str, float] = {}
+    # If the power went during a switch, the gateway may be ahead of the releases that came up.
+    with lock.switching(), suppress(Failure):
+        gateway.apply(timeline.doors())
     while True:
         with lock.switching():
             for entry in _entries():

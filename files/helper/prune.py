@@ -4,7 +4,7 @@ import os
 import re
 from typing import List, Set
 
-from . import fs, jobs, layout, opencode, releases, store, venv_state
+from . import fs, jobs, layout, opencode, releases, store, users, venv_state
 from .errors import Failure
 from .fs import Json
 
@@ -33,7 +33,16 @@ def observe() -> List[Json]:
 
 def made(areas: List[str]) -> List[str]:
     paths = [os.path.join(area, name) for area in areas for name in fs.names_in(layout.stored(area))]
-    return [path for path in paths if OURS.fullmatch(os.path.basename(path))]
+    return [path for path in paths if OURS.fullmatch(os.path.basename(path)) and _bears_our_mark(path)]
+
+
+def _bears_our_mark(path: str) -> bool:
+    """A date of twelve digits looks like a checksum too."""
+    if path.startswith("downloads/"):
+        return len(os.path.basename(path)) >= 64
+    if path.startswith("work/"):
+        return os.lstat(layout.stored(path)).st_uid in users.our_numbers()
+    return path.endswith((".new", ".old")) or os.path.exists(layout.stored(path, store.MANIFEST))
 
 
 def remove(paths: List[str]) -> None:

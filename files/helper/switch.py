@@ -64,13 +64,13 @@ def turn_back(entry: Json, culprit: str, why: str, progress: Progress) -> Json:
     """From a switch that was committed, and is on probation."""
     result: Json = {"answers": {}, "errors": [f"service {culprit}: {why}"], "rolled_back": False}
     steps = probation.steps_back(entry)
-    probation.drop(entry)
     _hold(steps, culprit, why.splitlines()[0])
     history.append(entry["run"], {"event": "went back", "error": result["errors"][0].splitlines()[0]})
     if _take(Trial(steps, entry["run"], progress), result, True) is None:
         back = [step["release"] for step in steps if step["release"]]
         result["errors"] += [f"service {each['service']}: release {each['id']} is serving again." for each in back]
         result["rolled_back"] = True
+    probation.drop(entry)  # only now, so that after a power cut the watch goes on
     return dict(result, answers={})
 
 
@@ -79,10 +79,12 @@ def _change(steps: List[Json], run: Json, soak: int, result: Json, progress: Pro
     serving = [service for service in change.outgoing if _is_running(service)] if change.candidates else []
     for service in serving:
         _require_way_back(service, progress)
-    entry = probation.entry_for(steps, run) if serving and not is_undo else None
+    # The service may be down just now, and the rest of the fleet still depends on how its new release does here.
+    is_at_stake = bool(change.candidates) and not is_undo and any(map(Service.is_deployed, change.outgoing))
+    entry = probation.entry_for(steps, run, is_at_stake) if is_at_stake or timeline.doors() else None
     error = _take(change, result, bool(serving), entry)
     # Neither a full disk nor a file that cannot be written is the release's fault.
-    if isinstance(error, Failure) and serving and not is_undo and fs.free_bytes(layout.ROOT) > 2 * spare_room.SIZE:
+    if isinstance(error, Failure) and is_at_stake and fs.free_bytes(layout.ROOT) > 2 * spare_room.SIZE:
         _hold(steps, error.service if isinstance(error, Rejected) else None, "it failed its health gate")
     if error:
         return
@@ -91,8 +93,8 @@ def _change(steps: List[Json], run: Json, soak: int, result: Json, progress: Pro
             fs.remove(Service(step["service"]).held_file)
     if entry:
         probation.start()
-        result["is_watched"] = True
-        failure = probation.soak(entry, soak, progress)
+        result["is_watched"] = is_at_stake
+        failure = probation.soak(entry, soak if is_at_stake else 0, progress)
         if failure:
             back = turn_back(entry, *failure, progress)
             result.update(back, errors=result["errors"] + back["errors"])
@@ -126,7 +128,7 @@ def _hold(steps: List[Json], culprit: Optional[str], why: str) -> None:
         # With no culprit all are at fault, but for a removal that only made room.
         others = [each["service"] for each in steps if each["signature"] != REMOVED and step["signature"] == REMOVED]
         beside = None if culprit == step["service"] else culprit or next(iter(others), None)
-        signatures = {**(held or {}), step["signature"]: {"why": why, "beside": beside}}
+        signatures = {**(held or {}), step["signature"]: {"why": why, "beside": beside, "setup": step["setup"]}}
         with suppress(OSError):
             fs.write_json(file, signatures, 0o600)
 

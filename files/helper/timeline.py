@@ -5,12 +5,12 @@ A step has the `release` and the `door` that it led to, each None for none, and 
 
 from typing import List, Optional
 
-from . import fs, nginx, releases
+from . import fs, history, nginx, releases
 from .fs import Json
 from .releases import Service
 
 KEPT = 20
-# Stands for the last switch of a board whose state has no timeline.
+# Stands for the last deploy of a board whose state has no timeline.
 UNRECORDED = "unrecorded"
 # The signature of a service that is not there.
 REMOVED = "removed"
@@ -25,6 +25,10 @@ def of(service: Service) -> List[Json]:
     if not state["current"]:
         return [dict(start, door=door)]
     is_latest = state["serial"] == max(Service(name).state()["serial"] for name in releases.names())
+    starts = [entry for entry in history.read() if entry.get("event") == "started" and "run" not in entry]
+    reasons = [c["reason"] for entry in starts for c in entry["changes"] if c["resource"] == "service " + service.name]
+    switches = [reason for reason in reasons if reason.startswith(("new release", "back from"))]
+    is_latest = is_latest and not "".join(switches[-1:]).startswith("back from")
     latest = {"run": UNRECORDED if is_latest else None, "order": int(is_latest) - 1}
     return [start, dict(latest, release=state["current"], door=door)]
 

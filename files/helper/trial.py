@@ -30,7 +30,8 @@ def restart(service: Service) -> None:
 
 def moves(step: Json) -> bool:
     """False for a step that changes only the door."""
-    return not step["release"] or step["release"]["id"] != Service(step["service"]).state()["current"]
+    is_same = step["release"] and step["release"]["id"] == Service(step["service"]).state()["current"]
+    return bool(step["data_from"] or not is_same)
 
 
 class Trial:

@@ -24,6 +24,10 @@ def ours() -> List[str]:
     return [account.pw_name for account in pwd.getpwall() if account.pw_gecos == MARK]
 
 
+def our_numbers() -> List[int]:
+    return [pwd.getpwnam(name).pw_uid for name in ours()]
+
+
 def ensure(name: str, groups: List[str], progress: Progress) -> None:
     if observe(name) is None:
         group_left_behind = any(group.gr_name == name for group in grp.getgrall())

@@ -56,57 +56,53 @@ def as_blob(path: Path, private: Iterable[Path]) -> Blob:
 
 def _files(folder: Path) -> set[Path]:
     """Those that git does not ignore, whether or not the folder is in a repository."""
-    own = _listed(
-        folder, "--exclude-per-directory=.gitignore", *(f"-x{name}" for name in LEFT_OUT), *_rules_above(folder)
-    )
-    return own - _ignored_by_repository(folder, own)
+    rules, ignored = ["--exclude-per-directory=.gitignore", *(f"-x{name}" for name in LEFT_OUT)], _ignored_in(folder)
+    if ignored.isdisjoint((folder, *folder.parents)):
+        return {path for path in _listed(folder, *rules) if ignored.isdisjoint((path, *path.parents))}
+    # A folder that git ignores whole, such as a build's output, was named on purpose. The rules hold inside it.
+    above = [
+        parent / ".gitignore" for parent in reversed(folder.parents) if parent.is_relative_to(str(_top_of(folder)))
+    ]
+    return _listed(folder, *rules, *(f"--exclude-from={file}" for file in above if file.is_file()))
 
 
-def _listed(folder: Path, *options: str) -> set[Path]:
+def _without_repository(folder: Path) -> list[str]:
     empty = cache.folder("empty.git")
     if not (empty / "HEAD").exists():
         programs.git(["git", "init", "--quiet", "--bare", str(empty)])
-    git = ["git", "-C", str(folder), f"--git-dir={empty}", "--work-tree=."]
-    names = list(filter(None, programs.git([*git, "ls-files", "-z", "--others", *options]).split("\0")))
+    return ["git", "-C", str(folder), f"--git-dir={empty}", "--work-tree=."]
+
+
+def _listed(folder: Path, *options: str) -> set[Path]:
+    listing = programs.git([*_without_repository(folder), "ls-files", "-z", "--others", *options])
+    names = list(filter(None, listing.split("\0")))
     # A name that ends in / is a repository of its own.
-    inner = [] if "--directory" in options else [folder / name for name in names if name.endswith("/")]
+    inner = [folder / name for name in names if name.endswith("/")]
     within = [_listed(each) if "--ignored" in options else _files(each) for each in inner]
     return {folder / name for name in names}.difference(inner).union(*within)
 
 
-def _is_ignored_whole(folder: Path) -> bool:
+def _top_of(folder: Path) -> Path | None:
+    return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
+
+
+def _ask_repository(top: Path, *command: str) -> str:
+    """git refuses a checkout that another user owns, as is usual in CI. Its rules are then read without it."""
     with suppress(Failure):
-        return bool(programs.git(["git", "-C", str(folder.parent), "check-ignore", "--", folder.name]))
-    return False
+        return programs.git(["git", "-C", str(top), "--literal-pathspecs", *command])
+    return programs.git([*_without_repository(top), "--literal-pathspecs", *command])
 
 
-def _rules_above(folder: Path) -> list[str]:
-    """A folder that git ignores whole, such as a build's output, was named on purpose. The rules hold inside it."""
-    if not _is_ignored_whole(folder):
-        return []
-    top = Path(programs.git(["git", "-C", str(folder.parent), "rev-parse", "--show-toplevel"]).strip())
-    files = [parent / ".gitignore" for parent in reversed(folder.parents) if parent.is_relative_to(top)]
-    return [f"--exclude-from={file}" for file in files if file.is_file()]
-
-
-def _ignored_by_repository(folder: Path, paths: set[Path]) -> set[Path]:
-    """By the rules above the folder, and by the user's own."""
-    with suppress(Failure):  # it is in no repository
-        listing = [
-            "git",
-            "-C",
-            str(folder),
-            "ls-files",
-            "-z",
-            "--others",
-            "--ignored",
-            "--exclude-standard",
-            "--directory",
-        ]
-        ignored = {folder / name for name in programs.git(listing).split("\0") if name}
-        if not _is_ignored_whole(folder):
-            return {path for path in paths if ignored.intersection((path, *path.parents))}
-    return set()
+def _ignored_in(folder: Path) -> set[Path]:
+    """By the rules above the folder, and by the user's own. It may be the folder itself, or one above it."""
+    if not (top := _top_of(folder)):
+        return set()
+    # Asked about a folder below an ignored one, git gives up.
+    first = folder.relative_to(top).parts[:1] or (".",)
+    listing = _ask_repository(
+        top, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory", "--", *first
+    )
+    return {top / name for name in listing.split("\0") if name}
 
 
 def _left_out(folder: Path, sent: set[Path]) -> Iterable[Path]:

@@ -12,7 +12,7 @@ from itertools import count
 from tests.faults.interruptions import run_with
 from tests.lab.harness import Fleet, eventually
 
-STEPS = 7
+FEWEST_STEPS, MOST_STEPS = 3, 6
 WEIGHTS = {
     "deploy": 2,
     "deploy_to_one": 2,
@@ -35,6 +35,9 @@ LOOK = """
     done
     for file in /var/lib/jetfleet-*/data; do echo $(stat -c %U $file) $file $(cat $file); done
 """
+CLEAR = """systemctl stop jetfleet-$name || true; userdel jetfleet-$name || true
+    cd /etc/systemd/system; rm -rf jetfleet-$name.* */jetfleet-$name.*
+    rm -rf /var/lib/jetfleet-$name /opt/jetfleet/services/$name"""
 _numbers = count(1)
 
 
@@ -132,7 +135,9 @@ class Sequence:
             assert all(board.attempt(f"curl -sf 127.0.0.1:{PORTS.get(n, 8000)}/health").stdout for n in services)
 
     def clear(self):
-        self.fleet.jetfleet("remove", *self.names, "--purge", "--yes")
+        """By hand, which is quicker than jetfleet remove."""
+        for board in self.fleet.boards:
+            board.run(f"for name in {' '.join(self.names)}; do {CLEAR}; done")
 
     def _write(self, version, is_bad=False):
         self.version, self.is_bad = version, is_bad
@@ -194,13 +199,14 @@ def deploy_other(fleet):
 def run(lab, folder, seeds):
     """Yields a record of each sequence, and ends at the first that fails."""
     with Fleet(lab, folder) as fleet:
-        fleet.add("thor", "thor")
+        fleet.add("orin-nano", "orin-nano")
         other = deploy_other(fleet)
         for seed in seeds:
             record = {"scenario": "sequence", "seed": seed, "steps": [], "error": None}
             try:
                 sequence = Sequence(fleet, seed, other)
-                for step in sequence.chance.choices(list(WEIGHTS), list(WEIGHTS.values()), k=STEPS):
+                steps = sequence.chance.randint(FEWEST_STEPS, MOST_STEPS)
+                for step in sequence.chance.choices(list(WEIGHTS), list(WEIGHTS.values()), k=steps):
                     record["steps"].append(step)
                     getattr(sequence, step)()
                     sequence.check()

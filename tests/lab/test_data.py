@@ -10,7 +10,7 @@ HOME = "/var/lib/jetfleet-{}"
 
 @pytest.fixture
 def det(fleet, thor):
-    det = fleet.detector()
+    det, fleet.env["TOKEN"] = fleet.detector(env={"VERSION": "1", "TOKEN": {"env": "TOKEN"}}), "first-token-4f9a"
     fleet.deploy()
     thor.run(f"runuser -u jetfleet-det -- sh -c 'cd {HOME.format('det')}; mkdir deep; echo precious > deep/file'")
     return det
@@ -39,12 +39,20 @@ def test_rename_needs_saying_and_carries_the_data_there_and_back(fleet, thor, de
     eventually(lambda: thor.version() == "1")
     assert data(thor, "det") == "precious"
 
-    det["env"] = {"VERSION": "2"}
+    det["env"], fleet.env["TOKEN"] = {"VERSION": "2", "TOKEN": {"env": "TOKEN"}}, "second-token-b21e"
     assert "its data goes to camera" in fleet.deploy().stdout
     assert (data(thor, "camera"), thor.version(), thor.pid("det")) == ("precious", "2", 0)
     assert fleet.plan().changed == []
     fleet.jetfleet("rollback", "--yes")
     assert (data(thor, "det"), thor.version(), thor.pid("camera")) == ("precious", "1", 0)
+    assert thor.environment("det")["TOKEN"] == "second-token-b21e"
+
+    # Deployed beside the old one by mistake, it can still take over.
+    fleet.settings["services"] = {"third": det | {"renamed_from": None, "port": 8001}}
+    fleet.deploy()
+    fleet.settings["services"]["third"]["renamed_from"] = "det"
+    fleet.deploy()
+    assert (data(thor, "third"), thor.pid("det")) == ("precious", 0)
 
 
 def test_what_an_inventory_does_not_name_stays_and_is_listed(fleet, thor, det):
@@ -98,7 +106,7 @@ def test_prune_and_remove_all_take_only_what_jetfleet_made(fleet, thor):
     det["env"] = {"VERSION": "2"}
     fleet.deploy()
     theirs = [
-        "/opt/jetfleet/models/my-lora.gguf",
+        "/opt/jetfleet/models/my-lora-202612311200",
         "/etc/systemd/system/jetfleet-mine.service",
         f"{HOME.format('det')}/x",
     ]

@@ -15,11 +15,14 @@ def test_release_that_exits_in_the_soak_stops_at_the_canary(fleet):
     assert time.monotonic() - began < 300
 
     det["env"] = {"VERSION": "2", "EXIT_AFTER": "8"}
+    boards[0].run("systemctl stop jetfleet-det")  # a canary that is down just now is watched too
     failed = fleet.deploy("--soak=60", expect=1)
 
     assert list(failed.statuses.values()) == ["rolled_back", "skipped"] and "the new release exited" in failed.stdout
     assert [board.version() for board in boards] == ["1", "1"]
     assert set(fleet.deploy(expect=1).statuses.values()) == {"held"}
+    det["packages"] = ["libopenblas-dev"]
+    assert set(fleet.plan(expect=3).statuses.values()) == {"drifted"}
 
 
 def test_earlier_waves_are_looked_at_again(fleet):

@@ -42,3 +42,11 @@ def test_board_and_lock_file_of_the_released_version(fleet):
     assert "Standin" in ahead.run("curl -sfH 'x-api-key: first-key-4f9a' 127.0.0.1:8443/v1/models")
     assert ahead.run("cat /var/lib/jetfleet-det/file") == "precious" and ahead.compiles() + behind.compiles() == 1
     assert ((fleet.folder / "jetfleet.lock").read_text(), len(fleet.requests())) == (lock, requests)
+
+
+def test_rollback_of_the_released_version_is_not_undone(fleet, thor):
+    for version, command in (("1", "deploy"), ("2", "deploy"), ("2", "rollback")):
+        fleet.chat["env"] = {"VERSION": version}
+        fleet.execute([toolchains.released(RELEASED), command, fleet.command("plan")[2], "--yes"])
+    assert "has a deploy to undo" in fleet.jetfleet("rollback", "--yes", expect=1).stderr
+    assert thor.environment()["VERSION"] == "1"

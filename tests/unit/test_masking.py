@@ -40,8 +40,10 @@ def test_short_cut_and_coloured_secrets():
     assert mask("hunt\x1b[1mer2", ["hunter2"]) == "***"
 
 
-@pytest.mark.parametrize(("name", "rules"), [("app", "/app/key.pem\n"), ("dist", "dist/\nkey.pem\n")])
-def test_rules_above_a_folder_hold_in_it(tmp_path, name, rules):
+@pytest.mark.parametrize(("name", "rules"), [("app", "/app/key.pem\n"), ("a/dist/b", "dist/\nkey.pem\n")])
+@pytest.mark.parametrize("has_other_owner", "01")
+def test_rules_above_a_folder_hold_in_it(tmp_path, monkeypatch, name, rules, has_other_owner):
+    monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", has_other_owner)
     write_files(tmp_path, {".gitignore": rules, f"{name}/key.pem": "", f"{name}/main.py": ""})
     programs.git(["git", "init", "--quiet", str(tmp_path)])
     assert folders.pack(tmp_path / name, ()).ignored == ("key.pem",)
