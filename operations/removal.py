@@ -28,6 +28,7 @@ class Removal:
         names = tuple(name for name in now if name in (self.services or now))
         for name in (name for name in names if name in device.settings.services and self.services):
             device.outcome.warnings.append(f"The inventory still names {name}, so the next deploy brings it back.")
+        device.outcome.warnings += [f"There is no service {name}." for name in self.services if name not in now]
         resources: list[Resource] = [ServiceSet(tuple(Aim(name) for name in names if now[name].is_deployed), now)]
         resources += [NoData(names)] if self.purge else []
         if self.services:

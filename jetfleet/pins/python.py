@@ -1,16 +1,11 @@
 """Locking a venv's packages for one kind of board, around the torch that suits it."""
 
 import email
-import os
 import re
-import tarfile
 import zipfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from urllib.parse import unquote
 
-import tomli
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
@@ -21,16 +16,21 @@ from jetfleet.jetson.interpreter import Interpreter
 from jetfleet.jetson.tables import ADDED_PACKAGES, PYPI_AS_OF
 from jetfleet.jetson.torch import FAMILY, TorchBuild
 from jetfleet.pins.credentials import Credentials
-from jetfleet.pins.lockfile import Pin, PinnedFile
+from jetfleet.pins.lockfile import Pin
 from jetfleet.pins.origins import Blob
 from jetfleet.pins.pins import Pins
 from jetfleet.pins.project import Project, uv_settings
-from jetfleet.pins.uv import Package, Resolver, path_of
+from jetfleet.pins.python_files import (
+    NO_SUCH_BUILD,
+    as_blob,
+    as_pin,
+    credentials_of,
+    on_workstation,
+    without_credentials,
+)
+from jetfleet.pins.uv import Package, Resolver
 from jetfleet.settings.schema import Mirrors
 from jetfleet.text import fingerprint
-
-NO_SUCH_BUILD = "999"
-USUAL_BUILD_TOOLS = ("setuptools", "wheel")
 
 
 @dataclass(frozen=True)
@@ -72,14 +72,14 @@ class Locked:
         return sum(file.size or 0 for file in self.pin.files)
 
     def blobs(self) -> list[Blob]:
-        return [_blob(file, self.project, self.credentials) for file in self.pin.files]
+        return [as_blob(file, self.project, self.credentials) for file in self.pin.files]
 
 
 def lock(pins: Pins, name: str, needs: Needs, python: Interpreter, torch: TorchBuild, mirrors: Mirrors) -> Locked:
     project, family = needs.project, f"python {name} {python.tag}"
     asked = (project.place, project.subdir, needs.requirements, needs.files, needs.extras, needs.overrides)
     key = f"{family} {fingerprint(asked, needs.always_torch, torch.identity, mirrors.python, mirrors.http)}"
-    credentials = _credentials(pins, key, lambda: [*needs.requirements, *project.texts(needs.files)])
+    credentials = credentials_of(pins, key, lambda: [*needs.requirements, *project.texts(needs.files)])
 
     def look_up() -> Pin:
         known = credentials()
@@ -96,7 +96,7 @@ def lock(pins: Pins, name: str, needs: Needs, python: Interpreter, torch: TorchB
             # A mirror need not say when a file was published.
             resolver.as_of = PYPI_AS_OF if needs.is_ours and not (pins.upgrade or mirrors.python or locked) else None
             try:
-                return _without_credentials(_Locking(pins, needs, resolver, torch, mirrors).pin(), known)
+                return without_credentials(_Locking(pins, needs, resolver, torch, mirrors).pin(), known)
             except Failure as failure:
                 raise HostError(f"The packages of {name} cannot be locked for {python}:\n{failure}") from None
 
@@ -111,7 +111,7 @@ def lock_additions(pins: Pins, image: str, wanted: tuple[str, ...], python: Inte
         (re.sub(r"\s*@.*", f"@{fingerprint(line)}", line) for line in wanted),
     )
     key = f"pip {' '.join(names)} {fingerprint(image, index)}"
-    credentials = _credentials(pins, key, lambda: wanted)
+    credentials = credentials_of(pins, key, lambda: wanted)
 
     def look_up() -> Pin:
         known = credentials()
@@ -120,7 +120,7 @@ def lock_additions(pins: Pins, image: str, wanted: tuple[str, ...], python: Inte
                 resolver.stub(name, installed["version"], installed["extras"])
             try:
                 packages = resolver.resolve(wanted, root=project.folder)
-                return _without_credentials(_as_pin(pins, packages, project, python, index), known)
+                return without_credentials(as_pin(pins, packages, project, python, index), known)
             except Failure as failure:
                 raise HostError(f"{', '.join(wanted)} cannot be added to what the image has:\n{failure}") from None
 
@@ -165,7 +165,7 @@ class _Locking:
             if "numpy" not in packages and self.resolver.interpreter.release <= (3, 13):
                 self.resolver.preferences = {"numpy": ADDED_PACKAGES["numpy"], **self.resolver.preferences}
             packages = self._resolve_with_torch(sorted({"torch", *wanted}), "transformers" in packages)
-        pin = _as_pin(self.pins, packages, self.needs.project, self.resolver.interpreter, self.mirrors.python)
+        pin = as_pin(self.pins, packages, self.needs.project, self.resolver.interpreter, self.mirrors.python)
         if torch := [name for name in FAMILY if name in packages]:
             pin.facts["torch"] = torch
         return pin
@@ -212,7 +212,7 @@ class _Locking:
 
     def _requirements_of(self, wheel: Package) -> list[str]:
         assert wheel.file
-        with zipfile.ZipFile(_on_workstation(self.pins, wheel.file)) as archive:
+        with zipfile.ZipFile(on_workstation(self.pins, wheel.file)) as archive:
             name = next(name for name in archive.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name))
             return email.message_from_bytes(archive.read(name)).get_all("Requires-Dist", [])
 
@@ -233,99 +233,6 @@ class _Locking:
         constraints = [*self._setting("constraint-dependencies"), *constraints]
         requirements = [*needs.requirements, *additions]
         return self.resolver.resolve(requirements, arguments, constraints, overrides, needs.project.folder)
-
-
-def _as_pin(pins: Pins, packages: dict[str, Package], project: Project, python: Interpreter, index: str | None) -> Pin:
-    files = {file.path: file for package in packages.values() if (file := package.file)}
-    for archive in [file for file in files.values() if not file.path.endswith(".whl")]:
-        files |= {file.path: file for file in _build_tools(pins, archive, python, index)}
-    known = {file.path: file.sha256 for pin in pins.saved.values() for file in pin.files if file.url}
-    for file in files.values():
-        if known.get(file.path, file.sha256) != file.sha256 and not pins.upgrade and not _is_local(file):
-            raise Failure(f"{file.path} is not the file that jetfleet.lock has by that name. Check the mirror.")
-    facts: dict[str, object] = {"packages": {p.name: p.version for p in packages.values() if p.file}}
-    if folders := [_import_path(package, project) for package in packages.values() if package.folder]:
-        facts["folders"] = folders
-    return Pin(files=[_portable(file, project) for file in files.values()], facts=facts)
-
-
-def _build_tools(pins: Pins, archive: PinnedFile, python: Interpreter, index: str | None) -> list[PinnedFile]:
-    """A package with no wheel is built on the board, offline, so what that takes is locked too."""
-    tools = (
-        tomli.loads(_pyproject_in(_on_workstation(pins, archive)))
-        .get("build-system", {})
-        .get("requires", USUAL_BUILD_TOOLS)
-    )
-    with Resolver.open(python, index) as resolver:
-        resolver.stub("torch", NO_SUCH_BUILD)
-        resolver.preferences = ADDED_PACKAGES
-        found = resolver.resolve([*tools, *(USUAL_BUILD_TOOLS if "setuptools" in " ".join(tools) else ())])
-    if "torch" in found:
-        raise Failure(f"{archive.path} has no wheel for this board, and needs torch to build. Name a wheel of it.")
-    return [package.file for package in found.values() if package.file]
-
-
-def _on_workstation(pins: Pins, file: PinnedFile) -> Path:
-    url = pins.logins.whole(str(file.url))
-    return path_of(url) if _is_local(file) else pins.depot.file(Blob(file.path, file.sha256, url=url))
-
-
-def _pyproject_in(archive: Path) -> str:
-    def is_it(name: str) -> bool:
-        return bool(re.fullmatch("[^/]+/pyproject.toml", name))
-
-    if zipfile.is_zipfile(archive):
-        with zipfile.ZipFile(archive) as zipped:
-            return "".join(zipped.read(name).decode() for name in zipped.namelist() if is_it(name))
-    with tarfile.open(archive) as tar:
-        return "".join(
-            file.read().decode() for member in tar if is_it(member.name) and (file := tar.extractfile(member))
-        )
-
-
-def _import_path(package: Package, project: Project) -> str:
-    assert package.folder
-    if not project.is_on_the_board or not package.folder.is_relative_to(project.root()):
-        raise Failure(f"{package.name} is a folder that is not sent to the board. Name a wheel of it.")
-    folder = package.folder / "src" if (package.folder / "src").is_dir() else package.folder
-    return folder.relative_to(project.root()).as_posix()
-
-
-def _is_local(file: PinnedFile) -> bool:
-    return str(file.url).startswith("file:")
-
-
-def _portable(file: PinnedFile, project: Project) -> PinnedFile:
-    if not _is_local(file):
-        return file
-    return file.model_copy(update={"url": f"file:{os.path.relpath(path_of(str(file.url)), project.root())}"})
-
-
-def _credentials(pins: Pins, key: str, texts: Callable[[], Iterable[str]]) -> Callable[[], Credentials]:
-    """Read only when they are needed, as that may fetch the source."""
-
-    def read() -> Credentials:
-        found = Credentials(texts())
-        pins.secrets |= found.secrets
-        pins.logins.add(found)
-        return found
-
-    return lambda: pins.once(f"credentials {key}", read)
-
-
-def _without_credentials(pin: Pin, credentials: Credentials) -> Pin:
-    for file in (file for file in pin.files if not _is_local(file)):
-        file.url = credentials.public(str(file.url))
-        file.needs_login = unquote(credentials.whole(file.url)) != unquote(file.url)
-    return pin
-
-
-def _blob(file: PinnedFile, project: Project, credentials: Callable[[], Credentials]) -> Blob:
-    if file.needs_login:
-        return Blob(file.path, file.sha256, file.size, credentials().whole(str(file.url)), is_private=True)
-    if _is_local(file):
-        return Blob(file.path, file.sha256, file.size, local=project.root() / str(file.url).removeprefix("file:"))
-    return Blob(file.path, file.sha256, file.size, file.url)
 
 
 def _unquoted_name(url: str) -> str:

@@ -1,0 +1,117 @@
+"""From resolved packages to the files that the lock file names, and back."""
+
+import os
+import re
+import tarfile
+import zipfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from urllib.parse import unquote
+
+import tomli
+
+from jetfleet.files.helper.errors import Failure
+from jetfleet.jetson.interpreter import Interpreter
+from jetfleet.jetson.tables import ADDED_PACKAGES
+from jetfleet.pins.credentials import Credentials
+from jetfleet.pins.lockfile import Pin, PinnedFile
+from jetfleet.pins.origins import Blob
+from jetfleet.pins.pins import Pins
+from jetfleet.pins.project import Project
+from jetfleet.pins.uv import Package, Resolver, path_of
+
+NO_SUCH_BUILD = "999"
+USUAL_BUILD_TOOLS = ("setuptools", "wheel")
+
+
+def as_pin(pins: Pins, packages: dict[str, Package], project: Project, python: Interpreter, index: str | None) -> Pin:
+    files = {file.path: file for package in packages.values() if (file := package.file)}
+    for archive in [file for file in files.values() if not file.path.endswith(".whl")]:
+        files |= {file.path: file for file in _build_tools(pins, archive, python, index)}
+    known = {file.path: file.sha256 for pin in pins.saved.values() for file in pin.files if file.url}
+    for file in files.values():
+        if known.get(file.path, file.sha256) != file.sha256 and not pins.upgrade and not _is_local(file):
+            raise Failure(f"{file.path} is not the file that jetfleet.lock has by that name. Check the mirror.")
+    facts: dict[str, object] = {"packages": {p.name: p.version for p in packages.values() if p.file}}
+    if folders := [_import_path(package, project) for package in packages.values() if package.folder]:
+        facts["folders"] = folders
+    return Pin(files=[_portable(file, project) for file in files.values()], facts=facts)
+
+
+def _build_tools(pins: Pins, archive: PinnedFile, python: Interpreter, index: str | None) -> list[PinnedFile]:
+    """A package with no wheel is built on the board, offline, so what that takes is locked too."""
+    tools = (
+        tomli.loads(_pyproject_in(on_workstation(pins, archive)))
+        .get("build-system", {})
+        .get("requires", USUAL_BUILD_TOOLS)
+    )
+    with Resolver.open(python, index) as resolver:
+        resolver.stub("torch", NO_SUCH_BUILD)
+        resolver.preferences = ADDED_PACKAGES
+        found = resolver.resolve([*tools, *(USUAL_BUILD_TOOLS if "setuptools" in " ".join(tools) else ())])
+    if "torch" in found:
+        raise Failure(f"{archive.path} has no wheel for this board, and needs torch to build. Name a wheel of it.")
+    return [package.file for package in found.values() if package.file]
+
+
+def on_workstation(pins: Pins, file: PinnedFile) -> Path:
+    url = pins.logins.whole(str(file.url))
+    return path_of(url) if _is_local(file) else pins.depot.file(Blob(file.path, file.sha256, url=url))
+
+
+def _pyproject_in(archive: Path) -> str:
+    def is_it(name: str) -> bool:
+        return bool(re.fullmatch("[^/]+/pyproject.toml", name))
+
+    if zipfile.is_zipfile(archive):
+        with zipfile.ZipFile(archive) as zipped:
+            return "".join(zipped.read(name).decode() for name in zipped.namelist() if is_it(name))
+    with tarfile.open(archive) as tar:
+        return "".join(
+            file.read().decode() for member in tar if is_it(member.name) and (file := tar.extractfile(member))
+        )
+
+
+def _import_path(package: Package, project: Project) -> str:
+    assert package.folder
+    if not project.is_on_the_board or not package.folder.is_relative_to(project.root()):
+        raise Failure(f"{package.name} is a folder that is not sent to the board. Name a wheel of it.")
+    folder = package.folder / "src" if (package.folder / "src").is_dir() else package.folder
+    return folder.relative_to(project.root()).as_posix()
+
+
+def _is_local(file: PinnedFile) -> bool:
+    return str(file.url).startswith("file:")
+
+
+def _portable(file: PinnedFile, project: Project) -> PinnedFile:
+    if not _is_local(file):
+        return file
+    return file.model_copy(update={"url": f"file:{os.path.relpath(path_of(str(file.url)), project.root())}"})
+
+
+def credentials_of(pins: Pins, key: str, texts: Callable[[], Iterable[str]]) -> Callable[[], Credentials]:
+    """Read only when they are needed, as that may fetch the source."""
+
+    def read() -> Credentials:
+        found = Credentials(texts())
+        pins.secrets |= found.secrets
+        pins.logins.add(found)
+        return found
+
+    return lambda: pins.once(f"credentials {key}", read)
+
+
+def without_credentials(pin: Pin, credentials: Credentials) -> Pin:
+    for file in (file for file in pin.files if not _is_local(file)):
+        file.url = credentials.public(str(file.url))
+        file.needs_login = unquote(credentials.whole(file.url)) != unquote(file.url)
+    return pin
+
+
+def as_blob(file: PinnedFile, project: Project, credentials: Callable[[], Credentials]) -> Blob:
+    if file.needs_login:
+        return Blob(file.path, file.sha256, file.size, credentials().whole(str(file.url)), is_private=True)
+    if _is_local(file):
+        return Blob(file.path, file.sha256, file.size, local=project.root() / str(file.url).removeprefix("file:"))
+    return Blob(file.path, file.sha256, file.size, file.url)
