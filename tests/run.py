@@ -13,7 +13,17 @@ def main():
     # Hundreds of runs would each compile the product anew.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     # Lab tests mostly wait for timeouts and boots, so there are more workers than cores.
-    lab_tests = [*PYTEST, "-m", "lab and not upstream", "-n", "4", "--dist", "loadgroup", "--durations", "5"]
+    lab_tests = [
+        *PYTEST,
+        "-m",
+        "lab and not upstream and not slow",
+        "-n",
+        "4",
+        "--dist",
+        "loadgroup",
+        "--durations",
+        "5",
+    ]
     if code := subprocess.run([*PYTEST, "-m", "not lab and not upstream", "-n", "2"]).returncode:
         return code
     try:

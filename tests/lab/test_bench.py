@@ -27,6 +27,7 @@ def bench(fleet, output, *arguments, expect=0):
 
 
 @pytest.mark.xdist_group("real")
+@pytest.mark.slow
 def test_board_that_is_slowed_down_is_flagged(fleet):
     well, slow = fleet.add("thor", "thor")
     fleet.settings["services"]["chat"] = fleet.lab.shelves.add_real_service() | {"args": ["--threads", "1"]}

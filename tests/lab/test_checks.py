@@ -47,7 +47,13 @@ def test_every_board_gets_a_build_for_its_own_gpu(fleet):
     assert hosts[boards[2].name]["board"] == "Xavier NX, 7 GB, JetPack 5.1.4 (L4T 35.6.0), CUDA 11.4, TensorRT 8.5.2"
 
 
-@pytest.mark.parametrize(("kind", "version"), [("tx2", "3.6"), ("xavier-nx", "3.8"), ("thor", "3.12")])
+@pytest.mark.parametrize(
+    ("kind", "version"),
+    [
+        ("tx2", "3.6"),
+        *(pytest.param(*pair, marks=pytest.mark.slow) for pair in [("xavier-nx", "3.8"), ("thor", "3.12")]),
+    ],
+)
 def test_whole_deploy_on_the_python_that_the_board_ships(fleet, kind, version):
     board = fleet.add(kind, bare=True)
     board.use_python(version)

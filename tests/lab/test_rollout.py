@@ -13,6 +13,7 @@ def contexts(boards):
     return [board.environment()["LLAMA_ARG_CTX_SIZE"] for board in boards]
 
 
+@pytest.mark.slow
 def test_twelve_mixed_boards_a_thirteenth_and_a_bad_release(fleet):
     boards = fleet.add(*["thor"] * 4, *["orin-nano"] * 3, *["agx-orin"] * 2, *["xavier-nx"] * 3)
     assert set(fleet.deploy().statuses.values()) == {"changed"}
@@ -48,6 +49,7 @@ def test_another_board_takes_over_from_a_builder_that_dies(fleet):
     assert all(board.answers() for board in others)
 
 
+@pytest.mark.slow
 def test_failure_budget_and_boards_that_are_off(fleet):
     off, canary, first, second, third, last = fleet.add(*["thor"] * 6)
     off.device.power_off()

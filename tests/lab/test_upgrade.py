@@ -44,9 +44,10 @@ def test_board_and_lock_file_of_the_released_version(fleet):
     assert ((fleet.folder / "jetfleet.lock").read_text(), len(fleet.requests())) == (lock, requests)
 
 
-def test_rollback_of_the_released_version_is_not_undone(fleet, thor):
+def test_rollback_of_the_released_version_is_not_undone(fleet):
+    orin = fleet.add("orin-nano")
     for version, command in (("1", "deploy"), ("2", "deploy"), ("2", "rollback")):
         fleet.chat["env"] = {"VERSION": version}
         fleet.execute([toolchains.released(RELEASED), command, fleet.command("plan")[2], "--yes"])
     assert "has a deploy to undo" in fleet.jetfleet("rollback", "--yes", expect=1).stderr
-    assert thor.environment()["VERSION"] == "1"
+    assert orin.environment()["VERSION"] == "1"
