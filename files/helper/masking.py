@@ -27,8 +27,7 @@ def mask(text: str, secrets: Iterable[str] = KNOWN) -> str:
 
 @lru_cache(maxsize=None)
 def _traces(secret: str) -> Set[str]:
-    starts = (max(re.findall("[A-Za-z0-9]*", form[:START]), key=len) for form in _forms(secret))
-    return set(starts)
+    return {max(re.findall("[A-Za-z0-9]*", form[:START]), key=len) for form in _forms(secret)}
 
 
 def _forms(secret: str) -> Set[str]:

@@ -8,7 +8,7 @@ import tarfile
 from contextlib import suppress
 from typing import Iterator, List
 
-from . import fs, layout, process, store, trees
+from . import docker, fs, images, layout, process, store, trees
 from .fs import Json, Progress
 
 
@@ -36,7 +36,7 @@ def _restore(path: str, user: str) -> None:
         os.replace(os.path.join(fresh, store.MANIFEST), os.path.join(folder, store.MANIFEST))
     manifest = fs.read_json(os.path.join(folder, store.MANIFEST)) or {}
     if manifest.get("image"):
-        process.attempt(["docker", "tag", manifest["image"], "jetfleet.invalid/image:" + os.path.basename(path)])
+        process.attempt([docker.DOCKER, "tag", manifest["image"], images.tag_of(path)])
     for name, entry in sorted(manifest.get("files", {}).items()):
         file = os.path.join(folder, name)
         with suppress(OSError):

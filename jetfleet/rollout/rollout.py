@@ -1,7 +1,7 @@
 """Driving pyinfra: connect, plan, and run the one operation on one wave of hosts at a time."""
 
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
 from itertools import compress
@@ -37,7 +37,7 @@ class Rollout:
         hosts = [host for host in self.state.inventory if only is None or host.name in only]
         # All log in first. A question about a password would stall the hosts that are at work.
         reached = self.state.pool.map(self._connect, hosts)
-        self._on_each(then, compress(hosts, reached))
+        self.state.pool.map(then, compress(hosts, reached))
 
     def stay_connected(self, then: Callable[[Host], object], pause: float, lost: Callable[[str], object]) -> None:
         def again_and_again(host: Host) -> None:
@@ -47,15 +47,13 @@ class Rollout:
                 lost(host.name)
                 time.sleep(pause)
 
-        self._on_each(again_and_again, self.state.inventory)
+        self.state.pool.map(again_and_again, self.state.inventory)
 
     def plan(self, intent: Intent, only: Collection[str] | None = None) -> None:
         self.connect(lambda host: engine.plan(host, self.run, intent), only)
         # A board may have been planned before a twin was found to be held.
         twins = [name for name in self._drifted() if self.run.holds.get(self.run.outcomes[name].kind)]
-        self._on_each(
-            lambda host: engine.plan(host, self.run, intent), map(self.state.inventory.hosts.__getitem__, twins)
-        )
+        self._on_each(twins, lambda host: engine.plan(host, self.run, intent))
         self.pending = self._drifted()
 
     def apply(self, intent: Intent, pace: Pace, announce: Callable[[Wave], None]) -> str | None:
@@ -70,7 +68,7 @@ class Rollout:
             if outcomes[name].serving and any(c.is_release for c in outcomes[name].changes)
         ]
         if self.run.origin.command == "deploy" and len(self.pending) > 1:
-            self._on_each(self._announce, map(hosts.__getitem__, at_stake))
+            self._on_each(at_stake, self._announce)
         try:
             for wave in schedule:
                 announce(wave)
@@ -96,8 +94,8 @@ class Rollout:
     def _drifted(self) -> list[str]:
         return [name for name, outcome in self.run.outcomes.items() if outcome.status == "drifted"]
 
-    def _on_each(self, work: Callable[[Host], object], hosts: Iterable[Host]) -> None:
-        self.state.pool.map(work, hosts)
+    def _on_each(self, names: list[str], work: Callable[[Host], object]) -> None:
+        self.state.pool.map(work, [self.state.inventory.hosts[name] for name in names])
 
     def _announce(self, host: Host) -> None:
         """If the board is out of reach now, its wave will find that out."""
@@ -105,10 +103,7 @@ class Rollout:
             engine.announce(device)
 
     def _look_again(self, names: list[str]) -> None:
-        self._on_each(
-            lambda host: engine.visit(host, self.run, engine.look_again),
-            map(self.state.inventory.hosts.__getitem__, names),
-        )
+        self._on_each(names, lambda host: engine.visit(host, self.run, engine.look_again))
 
     def _connect(self, host: Host) -> bool:
         try:
