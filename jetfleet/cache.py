@@ -5,7 +5,7 @@ import os
 import time
 from pathlib import Path
 
-from jetfleet.files.helper import fs
+from jetfleet.files.helper.core import fs
 
 
 def folder(*parts: str) -> Path:

@@ -13,6 +13,14 @@ class HostError(JetfleetError):
     """One device's trouble. The other devices go on."""
 
 
+class Blocked(HostError):
+    """The board as it stands rules a change out. An earlier operation of the same run may still clear the way."""
+
+
+class RolledBack(HostError):
+    """A new release failed, and the one before it is serving."""
+
+
 class Unreachable(HostError):
     """The device does not answer, or stopped answering."""
 

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable
 
-from jetfleet.files.helper.masking import mask
+from jetfleet.files.helper.core.masking import mask
 
 
 def printable(text: str, secrets: Iterable[str] = ()) -> str:

@@ -1,5 +1,20 @@
-"""jetfleet as pyinfra operations. In a deploy file: `from jetfleet.operations import converge; converge()`."""
+"""jetfleet's pyinfra operations. In a deploy file: `from jetfleet import operations as jetson`."""
 
-from jetfleet.operations.plain import converge
+from jetfleet.operations.of_settings import converge, require, service, system, venv
+from jetfleet.operations.of_store import cmake_build, ensure, image, llama_cpp_build, model
+from jetfleet.operations.operation import Ensured, board
 
-__all__ = ["converge"]
+__all__ = [
+    "Ensured",
+    "board",
+    "cmake_build",
+    "converge",
+    "ensure",
+    "image",
+    "llama_cpp_build",
+    "model",
+    "require",
+    "service",
+    "system",
+    "venv",
+]

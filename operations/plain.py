@@ -1,113 +1,129 @@
-"""The plain pyinfra front door."""
+"""The plain pyinfra front door. It plans each operation as it is declared, and reports through pyinfra's log."""
 
-import sys
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
-from weakref import WeakKeyDictionary
+from typing import NoReturn
 
-import pyinfra
-from gevent.lock import Semaphore
+import gevent
 from pyinfra import logger
 from pyinfra.api import Host, State
-from pyinfra.api.exceptions import PyinfraError
-from pyinfra.api.operation import OperationMeta
-from pyinfra.context import ctx_host
 
-from jetfleet.errors import InventoryError
-from jetfleet.host_data import FOLDER_KEY
+from jetfleet import pyinfra_adapter
+from jetfleet.engine.context import Flags
+from jetfleet.engine.origin import Origin
+from jetfleet.engine.report import Reporter, change_lines, explained
+from jetfleet.engine.run import Run
+from jetfleet.engine.survey import Plan
+from jetfleet.engine.visit import Task
+from jetfleet.errors import HostError, JetfleetError
 from jetfleet.inventory import python
 from jetfleet.inventory.target import private_files, settings_of
-from jetfleet.operations import engine, survey
-from jetfleet.operations.origin import Origin
-from jetfleet.operations.report import Outcome, Reporter, change_lines
-from jetfleet.operations.run import Run
-from jetfleet.operations.runtimes import RUNTIMES
+from jetfleet.operations import registry
+from jetfleet.operations.deployment import Deployment
 from jetfleet.pins.pins import Pins
-from jetfleet.settings.parse import Parser
-
-# pyinfra runs a deploy file once for each host, and has no place for what they share.
-_runs: "WeakKeyDictionary[State, Run | PyinfraError]" = WeakKeyDictionary()
-_starting = Semaphore()
+from jetfleet.text import printable
 
 
-def converge(**pyinfra_arguments: Any) -> OperationMeta | None:
-    """Bring the current host to what its `jetfleet` settings say. One operation, so no host waits for another."""
-    host = ctx_host.get()
-    run = _run_of(host)
-    if host.name not in run.settings:
-        host.log("has no jetfleet settings, and is left alone")
-        return None
-    _show_plan(host, engine.plan(host, run, survey.deployment))
-    arguments = {"name": "jetfleet", **pyinfra_arguments}
-    return engine.carry_out(run=run, intent=survey.deployment, plan_is_fresh=not host.op_hash_order, **arguments)
+class PlainDeployment(Deployment):
+    def __init__(self, host: Host) -> None:
+        state, given, path = host.state, pyinfra_adapter.command_line(), pyinfra_adapter.inventory_file()
+        if path and not given["group_data"]:
+            python.check_group_data(state.inventory, path, Path(state.cwd or "").resolve())
+        folder, targets = pyinfra_adapter.inventory_folder(host), python.targets_of(state.inventory, path)
+        parser = registry.parser()
+        pins = Pins(folder, private=private_files(targets, settings_of(targets, parser, folder).values()))
+        flags = Flags(reads_secrets=not given.get("dry"), pins_up_front=True)
+        run = Run(pins, _Log(state), Origin(folder), flags, len(state.active_hosts))
+        super().__init__(run, {target.name: target for target in targets}, parser)
+        self._said: dict[str, set[str]] = defaultdict(set)
+        self._unusable: dict[str, JetfleetError] = {}
 
+    def declared(self, host: Host, task: Task, may_fail: bool) -> None:
+        if host.state.is_executing:
+            return
+        visit = self.visit(host)
+        try:
+            # A board that cannot be looked at is not tried again for each operation.
+            if host.name in self._unusable:
+                raise self._unusable[host.name]
+            (plan,) = visit.plan([task])
+            visit.outcome.note(plan.notes)
+        except Exception as error:
+            plan = task.plan = Plan(error=error if isinstance(error, JetfleetError) else HostError(explained(error)))
+            assert plan.error
+            self._unusable[host.name] = plan.error
+        visit.outcome.changes = list(dict.fromkeys(change for each in visit.tasks for change in each.changes))
+        self._show_notes(host)
+        shown = [change.printable(self.run.secrets) for change in plan.changes]
+        for line in change_lines(shown, diff=host.state.config.DIFF):
+            host.log(line)
+        has_earlier = host.state.meta[host].ops_change if host.state.check_for_changes else host.op_hash_order
+        if plan.error and (has_earlier or may_fail):
+            self._say(host, f"As things stand, before this deploy's earlier operations: {plan.error}", logger.warning)
+        elif (trouble := plan.error or visit.outcome.hold) and not (has_earlier or may_fail):
+            self._show_error(host, str(trouble))
 
-def _run_of(host: Host) -> Run:
-    with _starting:
-        if host.state not in _runs:
-            try:
-                _runs[host.state] = _start(host)
-            except InventoryError as error:
-                _runs[host.state] = PyinfraError(str(error))
-    if isinstance(run := _runs[host.state], PyinfraError):
-        raise run
-    return run
+    def has_run(self, host: Host, task: Task, may_fail: bool) -> None:
+        outcome = self.visit(host).outcome
+        self._show_notes(host)
+        for service, answer in outcome.answers.items():
+            self._say(host, f'service {service} answered: "{" ".join(answer.split())}"')
+        if trouble := explained(task.error) if task.error else outcome.hold:
+            self._show_error(host, trouble, fails=not may_fail)
 
+    def give_up(self, host: Host, error: Exception) -> NoReturn:
+        """pyinfra ends every host's run at an Exception, and takes a greenlet's exit for a file that has ended."""
+        self._show_error(host, explained(error))
+        host.state.active_hosts.discard(host)
+        raise gevent.GreenletExit
 
-def _start(host: Host) -> Run:
-    state, given = host.state, _command_line()
-    path = Path(given["inventory"]) if given and Path(given["inventory"]).is_file() else None
-    if path and not given["group_data"]:
-        python.check_group_data(state.inventory, path, Path(state.cwd or "").resolve())
-    folder = Path(host.data.get(FOLDER_KEY) or (path.parent if path else "."))
-    targets = python.targets_of(state.inventory, path)
-    settings = settings_of(targets, Parser(RUNTIMES), folder)
-    chosen = {each.name: settings[each.name] for each in state.active_hosts if each.name in settings}
-    run = Run(chosen, Pins(folder, private=private_files(targets, settings.values())), _Log(state), Origin(folder))
-    run.prepare(only_looks=bool(given.get("dry")))
-    return run
+    def operation_host_success(self, state: State, host: Host, op_hash: str, retry_count: int = 0) -> None:  # type: ignore[override]
+        own = [key for key, each in pyinfra_adapter.operations_of(host).items() if not each.parent_op_hash]
+        if op_hash == own[-1]:
+            with suppress(HostError):
+                self.visit(host).end()
 
+    def operation_host_error(  # type: ignore[override]
+        self, state: State, host: Host, op_hash: str, retry_count: int = 0, max_retries: int = 0
+    ) -> None:
+        operation, task = pyinfra_adapter.operations_of(host)[op_hash], self.tasks.get((host.name, op_hash))
+        if operation.parent_op_hash or operation.global_arguments["_ignore_errors"]:
+            self.operation_host_success(state, host, op_hash)
+        else:
+            self.visit(host).end(task.error if task else HostError("An operation of the deploy file failed."))
 
-def _command_line() -> dict[str, Any]:
-    """pyinfra does not keep the inventory's name, so it is read again."""
-    if not pyinfra.is_cli:
-        return {}
-    from pyinfra_cli.cli import cli
+    def host_disconnect(self, state: State, host: Host) -> None:  # type: ignore[override]
+        """What is left, and what waits for a reboot, is known only after the last operation."""
+        visit = self.visit(host)
+        if host.executing_op_hash:
+            return  # as in server.reboot
+        visit.close()
+        for thing in visit.outcome.left:
+            self._say(host, f"left as it is: {thing}")
+        if settings := ", ".join(visit.outcome.pending_reboot):
+            self._say(host, f"A reboot is pending, for {settings}. jetfleet deploy --reboot does it.", logger.warning)
 
-    return dict(cli.make_context("pyinfra", sys.argv[1:], resilient_parsing=True).params)
+    def _show_notes(self, host: Host) -> None:
+        outcome = self.visit(host).outcome
+        for text in filter(None, (outcome.board, f"memory: {outcome.budget}" if outcome.budget else None)):
+            self._say(host, text)
+        for warning in outcome.notices:
+            self._say(host, warning, logger.warning)
 
+    def _say(self, host: Host, text: str, log: Callable[[str], None] = logger.info) -> None:
+        """Once, however many operations find the same."""
+        if text not in self._said[host.name]:
+            self._said[host.name].add(text)
+            host.log(printable(text, self.run.secrets), log)
 
-def _show_plan(host: Host, outcome: Outcome) -> None:
-    if outcome.board:
-        host.log(outcome.board)
-    if outcome.budget:
-        host.log(f"memory: {outcome.budget}")
-    for warning in outcome.notices:
-        host.log(warning, logger.warning)
-    for thing in outcome.left:
-        host.log(f"left as it is: {thing}")
-    _show_pending(host, outcome)
-    for line in change_lines(outcome.changes, diff=host.state.config.DIFF):
-        host.log(line)
-    if (trouble := outcome.error or outcome.hold) and not host.op_hash_order:
-        _show_error(host, trouble)
-    elif outcome.error:
-        host.log(f"As things stand, before this deploy's earlier operations: {outcome.error}", logger.warning)
-
-
-def _show_pending(host: Host, outcome: Outcome) -> None:
-    if outcome.pending_reboot:
-        host.log(
-            f"A reboot is pending, for {', '.join(outcome.pending_reboot)}. jetfleet deploy --reboot does it.",
-            logger.warning,
-        )
-
-
-def _show_error(host: Host, error: str) -> None:
-    for line in error.splitlines():
-        host.log(line, logger.error)
-    # Without this, pyinfra exits 0 under --dry and --no-wait.
-    host.state.failed_hosts.add(host)
+    def _show_error(self, host: Host, error: str, fails: bool = True) -> None:
+        for line in printable(error, self.run.secrets).splitlines():
+            host.log(line, logger.error)
+        if fails:
+            # Without this, pyinfra exits 0 under --dry and --no-wait.
+            host.state.failed_hosts.add(host)
 
 
 class _Log(Reporter):
@@ -117,10 +133,3 @@ class _Log(Reporter):
 
     def line(self, host: str, text: str) -> None:
         self._hosts[host].log(text)
-
-    def finished(self, host: str, outcome: Outcome) -> None:
-        for service, answer in outcome.answers.items():
-            self.line(host, f'service {service} answered: "{answer}"')
-        _show_pending(self._hosts[host], outcome)
-        if trouble := outcome.error or outcome.hold:
-            _show_error(self._hosts[host], trouble)

@@ -9,7 +9,7 @@ from jetfleet.bench import charts
 from jetfleet.bench.benchy import METRICS
 from jetfleet.bench.compare import CASE, Host, headline
 from jetfleet.errors import InventoryError
-from jetfleet.operations.templates import render
+from jetfleet.rendering import render
 
 ABOUT = ("board", "jetpack", "power_mode", "service", "runtime", "model", "release")
 COLOURS = ("#0072b2", "#009e73", "#e69f00", "#56b4e9", "#cc79a7", "#6b4c9a", "#8c6d31", "#444444")

@@ -7,15 +7,15 @@ from jetfleet.bench import tokenizers
 from jetfleet.bench.benchy import Benchy
 from jetfleet.bench.relay import relay
 from jetfleet.bench.sweep import Sweep
+from jetfleet.engine.visit import Visit
 from jetfleet.errors import HostError
+from jetfleet.files.helper.upkeep import watch
 from jetfleet.live import status
 from jetfleet.live.endpoint import Endpoint
-from jetfleet.operations.device import Device
 
 
-def measure(
-    device: Device, service: str | None, sweep: Sweep, benchy: Benchy, tokenizer: Path | None
-) -> dict[str, Any]:
+def measure(visit: Visit, service: str | None, sweep: Sweep, benchy: Benchy, tokenizer: Path | None) -> dict[str, Any]:
+    device = visit.device
     endpoint = Endpoint.of(device, service)
     parts, skipped = sweep.within(endpoint.api)
     if not parts:
@@ -28,14 +28,14 @@ def measure(
     source, path = (
         (tokenizer.name, tokenizer)
         if tokenizer
-        else device.run.pins.once(f"tokenizer {repo}", lambda: tokenizers.find(repo, device.settings))
+        else device.pins.once(f"tokenizer {repo}", lambda: tokenizers.find(repo, device.settings))
     )
     results, temperatures = [], []
     with relay(endpoint) as url:
         for part in parts:
             device.report("bench", f"pp {part.pp[0]}, tg {part.tg[0]}, concurrency {part.concurrency[0]}")
             results += benchy.measure(url, endpoint.api.model, path, part)
-            board = status.read(device)
+            board = status.read(visit)
             temperatures += [board["temperature"]] if board["temperature"] else []
     return {
         **{key: board[key] for key in ("board", "jetpack", "power_mode")},
@@ -45,7 +45,7 @@ def measure(
         "runtime": endpoint.runtime,
         "model": endpoint.api.model,
         "release": endpoint.release,
-        "layers_on_gpu": device.session.call("watch.offloaded", name=endpoint.service),
+        "layers_on_gpu": device.call(watch.offloaded, endpoint.service),
         "min_tokens_per_second": wanted and wanted.min_tokens_per_second,
         "tokenizer": source,
         "results": results,

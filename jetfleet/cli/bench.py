@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from jetfleet.cli import options
+from jetfleet.cli import options, start
 from jetfleet.errors import InventoryError
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def bench(
     Example: jetfleet bench inventory/fleet.yml --depth 0,4096 --baseline bench-20270101-0900
     """
     chosen = {key: given.pop(key) for key in ("depth", "pp", "tg", "concurrency", "runs", "prefix_caching")}
-    conductor = options.conductor(**given)
+    runner = start.runner(**given)
     from jetfleet.bench import benchy, compare, files
     from jetfleet.bench.measure import measure
     from jetfleet.bench.sweep import PRESETS
@@ -67,24 +67,24 @@ def bench(
         output or Path(time.strftime("bench-%Y%m%d-%H%M%S")),
     )
     prompts = _prepare(folder, text)
-    index = next(filter(None, (settings.mirrors.python for settings in conductor.run.settings.values())), None)
-    runner = benchy.Benchy(benchy.install(conductor.run.pins.depot, index), prompts)
-    measured = conductor.visit(lambda device: measure(device, service, sweep, runner, tokenizer))
+    index = next(filter(None, (settings.mirrors.python for settings in runner.fleet.settings.values())), None)
+    program = benchy.Benchy(benchy.install(runner.run.pins.downloads, index), prompts)
+    measured = runner.visit(lambda visit: measure(visit, service, sweep, program, tokenizer))
     compare.annotate(measured, before)
-    hosts = conductor.with_errors(measured)
+    hosts = runner.with_errors(measured)
     about = {"time": time.strftime("%Y-%m-%d %H:%M %Z"), "llama_benchy": benchy.VERSION, "sweep": asdict(sweep)}
     files.write(folder, about | {"hosts": hosts})
-    if conductor.as_json:
+    if runner.as_json:
         options.print_json(about | {"hosts": hosts})
     else:
-        _show(conductor.console, measured)
-        conductor.show_errors()
-        conductor.console.print(f"Results: {folder}/results.html, .csv and .json", soft_wrap=True)
+        _show(runner.console, measured)
+        runner.show_errors()
+        runner.console.print(f"Results: {folder}/results.html, .csv and .json", soft_wrap=True)
     is_below = any(flag["against"] != "twins" for host in measured.values() for flag in host["flags"])
     uncompared = [name for name, host in measured.items() if baseline and host["of_baseline"] is None]
     if uncompared:
-        conductor.console.print(f"Not compared: the baseline has no such model and case for {', '.join(uncompared)}.")
-    return options.FAILED if is_below or uncompared == list(measured) else conductor.exit_code()
+        runner.console.print(f"Not compared: the baseline has no such model and case for {', '.join(uncompared)}.")
+    return options.FAILED if is_below or uncompared == list(measured) else runner.exit_code()
 
 
 def _prepare(folder: Path, text: Path | None) -> str | None:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from jetfleet.cli import options
+from jetfleet.cli import options, start
 from jetfleet.errors import HostError
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ canary = click.option("--canary/--no-canary", default=True, help="Try one board 
 
 @click.command()
 @options.inventory
+@options.deploy_file
 @options.limit
 @options.diff
 @options.verify
@@ -28,18 +29,17 @@ canary = click.option("--canary/--no-canary", default=True, help="Try one board 
 def plan(**given: Any) -> int:
     """Show what deploy would change. Exit 3 on drift.
 
+    DEPLOY_FILE is a deploy.py that imports jetfleet, beside the inventory or one folder up, unless you name one.
+
     \b
     Example: jetfleet plan inventory/fleet.yml --diff
     """
-    conductor = options.conductor(**given)
-    from jetfleet.operations.survey import deployment
-
-    conductor.run.prepare(only_looks=True)
-    return conductor.plan(deployment)
+    return start.runner(**given, deploys=True, pins_up_front=True).plan()
 
 
 @click.command()
 @options.inventory
+@options.deploy_file
 @options.limit
 @options.yes
 @batch
@@ -63,15 +63,13 @@ def plan(**given: Any) -> int:
 def deploy(yes: bool, batch: str | None, max_failures: str, canary: bool, **given: Any) -> int:
     """Show the plan, then apply it: canaries, then waves.
 
+    DEPLOY_FILE is a deploy.py that imports jetfleet, beside the inventory or one folder up, unless you name one.
+
     \b
     Example: jetfleet deploy inventory/fleet.yml --batch 10 --max-failures 2
     """
-    conductor = options.conductor(**given, must_ask=not yes)
-    from jetfleet.operations.survey import deployment
-
     pace = _pace(batch, max_failures, canary)
-    conductor.run.prepare()
-    return conductor.change(deployment, pace)
+    return start.runner(**given, must_ask=not yes, deploys=True, reads_secrets=True, pins_up_front=True).change(pace)
 
 
 @click.command()
@@ -99,18 +97,18 @@ def rollback(
     \b
     Example: jetfleet rollback inventory/fleet.yml --limit orin-07
     """
-    conductor = options.conductor(**given, must_ask=not yes)
-    from jetfleet.operations.undo import Past, Undo
+    runner = start.runner(**given, must_ask=not yes)
+    from jetfleet.operations.resources.serving.undo import Past, Undo
     from jetfleet.text import printable
 
     pace = _pace(batch, max_failures, canary)
-    pasts = conductor.visit(Past.of)
+    pasts = runner.visit(lambda visit: Past.of(visit.device))
     undo = Undo.choose(list(pasts.values()), goal, service)
     if pasts and not undo:
         raise HostError(f"No board that answered has a deploy{' of ' * bool(service)}{', '.join(service)} to undo.")
     if undo:
-        conductor.console.print(f"{'Going back to' if goal else 'Undoing'} run {printable(undo.run)}.")
-    return conductor.change(undo or (lambda *_: []), pace, success="rolled_back")
+        runner.console.print(f"{'Going back to' if goal else 'Undoing'} run {printable(undo.run)}.")
+    return runner.change(pace, undo or (lambda context: []), success="rolled_back")
 
 
 @click.command()
@@ -130,12 +128,11 @@ def remove(services: tuple[str, ...], yes: bool, purge: bool, everything: bool, 
     """
     if bool(services) == everything:
         raise click.UsageError("Name the services to remove, or give --all.")
-    conductor = options.conductor(**given, must_ask=not yes)
+    runner = start.runner(**given, must_ask=not yes)
     from jetfleet.operations.removal import Removal
     from jetfleet.rollout.waves import Pace
 
-    conductor.run.note_secrets()
-    return conductor.change(Removal(services, purge), Pace())
+    return runner.change(Pace(), Removal(services, purge))
 
 
 @click.command()
@@ -150,14 +147,15 @@ def prune(yes: bool, **given: Any) -> int:
     \b
     Example: jetfleet prune inventory/fleet.yml --yes
     """
-    conductor = options.conductor(**given, must_ask=not yes)
-    from jetfleet.operations.resources.leftovers import NoLeftovers
+    runner = start.runner(**given, must_ask=not yes)
+    from jetfleet.operations.resources.store.leftovers import NoLeftovers
     from jetfleet.rollout.waves import Pace
 
-    return conductor.change(lambda *_: [NoLeftovers()], Pace())
+    return runner.change(Pace(), lambda context: [NoLeftovers()])
 
 
 def _pace(batch: str | None, max_failures: str, canary: bool) -> "Pace":
+    start.use_gevent()
     from jetfleet.rollout.waves import Pace, Share
 
     try:

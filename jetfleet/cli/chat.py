@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from jetfleet.cli import options
+from jetfleet.cli import options, start
 from jetfleet.errors import HostError, InventoryError
 
 if TYPE_CHECKING:
-    from jetfleet.operations.device import Device
+    from jetfleet.engine.visit import Visit
 
 
 @click.command()
@@ -31,20 +31,20 @@ def chat(
     \b
     Example: jetfleet chat inventory/fleet.yml "Why is the sky blue?" --limit thor-01
     """
-    conductor = options.conductor(**given)
+    runner = start.runner(**given)
     from jetfleet.live.endpoint import Endpoint
     from jetfleet.text import printable
 
-    console, is_alone = conductor.console, len(conductor.run.settings) == 1
-    if prompt is None and (conductor.as_json or not is_alone):
+    console, is_alone = runner.console, len(runner.names) == 1
+    if prompt is None and (runner.as_json or not is_alone):
         raise click.UsageError("A conversation is with one board, and not in JSON. Give a PROMPT, or use --limit.")
 
     def show(piece: str, is_reasoning: bool = False) -> None:
-        if not conductor.as_json:
-            console.out(printable(piece, conductor.run.secrets), style="dim" if is_reasoning else None, end="")
+        if not runner.as_json:
+            console.out(printable(piece, runner.run.secrets), style="dim" if is_reasoning else None, end="")
 
-    def talk(device: "Device") -> dict[str, Any]:
-        endpoint, result = Endpoint.of(device, service), {}
+    def talk(visit: "Visit") -> dict[str, Any]:
+        endpoint, result = Endpoint.of(visit.device, service), {}
         messages = [{"role": "system", "content": system}] if system else []
         for line in _typed() if prompt is None else [prompt]:
             messages.append({"role": "user", "content": line})
@@ -52,18 +52,18 @@ def chat(
             reply = endpoint.chat(request, show if is_alone else lambda *_: None)
             messages.append({"role": "assistant", "content": reply.text})
             speed = f", {reply.tokens_per_second:.1f} tokens a second" if reply.tokens_per_second else ""
-            show("\n" if is_alone else f"{device.name}: {reply.text.strip()}\n")
+            show("\n" if is_alone else f"{visit.device.name}: {reply.text.strip()}\n")
             show(f"({reply.tokens} tokens; the first after {reply.first_token_seconds:.2f} s{speed})\n", True)
             result = {"reply": reply.text} | {key: value for key, value in vars(reply).items() if key != "text"}
         return result
 
-    replies = conductor.visit(talk)
-    if conductor.as_json:
+    replies = runner.visit(talk)
+    if runner.as_json:
         empty = {"reply": None, "tokens_per_second": None}
-        options.print_json({"hosts": {name: empty | host for name, host in conductor.with_errors(replies).items()}})
+        options.print_json({"hosts": {name: empty | host for name, host in runner.with_errors(replies).items()}})
     else:
-        conductor.show_errors()
-    return conductor.exit_code()
+        runner.show_errors()
+    return runner.exit_code()
 
 
 def _typed() -> Iterator[str]:
@@ -90,9 +90,9 @@ def opencode(inventory: Any, limit: tuple[str, ...], service: str | None) -> Non
     \b
     Example: jetfleet opencode inventory/qwen.yml --limit thor-01 > opencode.json
     """
-    fleet = options.load_fleet(inventory, limit)
-    from jetfleet.operations.opencode_config import own_keys
-    from jetfleet.operations.survey import runtimes_of
+    fleet = start.load_fleet(inventory, limit)
+    from jetfleet.operations.resources.opencode.config import own_keys
+    from jetfleet.operations.runtimes.base import runtimes_of
     from jetfleet.settings.schema import OpenCodeOptions
 
     exposed = [
@@ -113,6 +113,6 @@ def opencode(inventory: Any, limit: tuple[str, ...], service: str | None) -> Non
     key = f"{{file:{first.path.resolve()}}}" if first.path else f"{{env:{first.env}}}"
     own = fleet.settings[target.name].opencode
     try:
-        options.print_json(own_keys(name, runtime, url, key, own or OpenCodeOptions()))
+        options.print_json(own_keys(name, runtime.api(), url, key, own or OpenCodeOptions()))
     except HostError as error:
         raise InventoryError(str(error)) from None

@@ -8,17 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from jetfleet.cli import options
+from jetfleet.cli import options, start
 
 if TYPE_CHECKING:
-    from jetfleet.cli.conduct import Conductor
-    from jetfleet.operations.checks.doctor import Examination
+    from jetfleet.cli.runner import Runner
+    from jetfleet.doctor.examination import Examination
 
 STYLES = {"fail": "red", "warn": "yellow", "ok": "green"}
 
 
 @click.command()
 @options.inventory
+@options.deploy_file
 @options.limit
 @click.option("--all", "show_all", is_flag=True, help="List the checks that passed too.")
 @click.option("--report", type=click.File("w", "utf-8", atomic=True), help="Write what was read, for a bug report.")
@@ -30,28 +31,28 @@ def doctor(show_all: bool, report: Any, **given: Any) -> int:
     \b
     Example: jetfleet doctor inventory/fleet.yml --report boards.json
     """
-    conductor = options.conductor(**given, every_host=True)
-    results = _examine(conductor)
+    runner = start.runner(**given, reads_secrets=True)
+    results = _examine(runner)
     hosts = {name: {"platform": r.platform, "findings": [asdict(v) for v in r.verdicts]} for name, r in results.items()}
     if report:
         facts = {name: host | {"facts": results[name].facts} for name, host in hosts.items()}
         json.dump({"jetfleet": version("jetfleet"), "hosts": facts}, report, indent=1)
-    if conductor.as_json:
+    if runner.as_json:
         options.print_json({"hosts": hosts})
     else:
-        _show(conductor, results, show_all)
+        _show(runner, results, show_all)
     return options.FAILED if any(v.level == "fail" for r in results.values() for v in r.verdicts) else options.WELL
 
 
-def _examine(conductor: "Conductor") -> dict[str, "Examination"]:
-    from jetfleet.operations.checks import fleet
-    from jetfleet.operations.checks.doctor import Examination, examine
-    from jetfleet.operations.checks.verdict import Verdict
+def _examine(runner: "Runner") -> dict[str, "Examination"]:
+    from jetfleet.doctor import fleet
+    from jetfleet.doctor.examination import Examination, examine
+    from jetfleet.engine.verdict import Verdict
     from jetfleet.text import printable
 
-    targets, run = {target.name: target for target in conductor.fleet.targets}, conductor.run
-    run.note_secrets(needed=True)
-    found = conductor.visit(lambda device: examine(device, targets[device.name].is_managed))
+    targets, run = {target.name: target for target in runner.fleet.targets}, runner.run
+    runner.names = list(targets)
+    found = runner.visit(examine, declared=True)
     groups = defaultdict(list)
     for name, target in targets.items():
         for group in set(target.groups) - {"all", "ungrouped"}:
@@ -60,7 +61,7 @@ def _examine(conductor: "Conductor") -> dict[str, "Examination"]:
         found[name].verdicts.append(verdict)
     results = {}
     for name in targets:
-        outcome = run.outcomes[name]
+        outcome = runner.outcomes[name]
         unreached = Verdict.of_error("access" if outcome.status == "failed" else "ssh", outcome.error)
         result = results[name] = found.get(name) or Examination(verdicts=[unreached])
         result.verdicts = [
@@ -70,7 +71,7 @@ def _examine(conductor: "Conductor") -> dict[str, "Examination"]:
     return results
 
 
-def _show(conductor: "Conductor", results: dict[str, "Examination"], show_all: bool) -> None:
+def _show(runner: "Runner", results: dict[str, "Examination"], show_all: bool) -> None:
     from rich.text import Text
 
     from jetfleet.cli import printing
@@ -83,10 +84,10 @@ def _show(conductor: "Conductor", results: dict[str, "Examination"], show_all: b
         rows.append([name, *facts, Text(tally, STYLES[next(level for level in STYLES if level in levels)])])
         for verdict in result.verdicts:
             hosts_by_verdict[verdict].append(name)
-    printing.table(conductor.console, ["host", "board", "JetPack", "L4T", "CUDA", "findings"], rows)
+    printing.table(runner.console, ["host", "board", "JetPack", "L4T", "CUDA", "findings"], rows)
     for verdict, names in sorted(hosts_by_verdict.items(), key=lambda item: list(STYLES).index(item[0].level)):
         if show_all or verdict.level != "ok":
-            conductor.console.print()
+            runner.console.print()
             lead = Text(f"{verdict.level} {verdict.check}: ", STYLES[verdict.level])
-            printing.hang(conductor.console, lead, printing.listed(names), "bold")
-            printing.hang(conductor.console, Text("  "), str(verdict))
+            printing.hang(runner.console, lead, printing.listed(names), "bold")
+            printing.hang(runner.console, Text("  "), str(verdict))

@@ -1,11 +1,14 @@
 """jetfleet history."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from jetfleet.cli import options
+from jetfleet.cli import options, start
+
+if TYPE_CHECKING:
+    from jetfleet.files.helper.core.history import Entry
 
 RESULTS = {"announced": "not reached", "started": "cut short", "finished": "finished"}
 
@@ -21,19 +24,20 @@ def history(runs: int, **given: Any) -> int:
     \b
     Example: jetfleet history inventory/fleet.yml
     """
-    conductor = options.conductor(**given)
+    runner = start.runner(**given)
     from rich.text import Text
 
     from jetfleet.cli import printing
+    from jetfleet.files.helper.core import history as on_board
     from jetfleet.text import printable
 
-    found = runs_of(conductor.visit(lambda device: device.session.call("history.read")))[:runs]
-    if conductor.as_json:
-        options.print_json({"runs": found, "hosts": conductor.with_errors({})})
-        return conductor.exit_code()
+    found = runs_of(runner.visit(lambda visit: visit.device.call(on_board.read)))[:runs]
+    if runner.as_json:
+        options.print_json({"runs": found, "hosts": runner.with_errors({})})
+        return runner.exit_code()
     for run in found:
         commit = f"commit {run['commit'][:12]}{', edited' * run['is_edited']}" if run["commit"] else "no commit"
-        conductor.console.print(
+        runner.console.print(
             printable(f"{run['run'] or '-':8}  {run['when']}  {run['command']}  {run['who']}  {commit}"), style="bold"
         )
         stories: dict[str, list[str]] = {}
@@ -41,14 +45,14 @@ def history(runs: int, **given: Any) -> int:
             changes = "; ".join(f"{change['resource']}: {change['reason']}" for change in host["changes"])
             stories.setdefault(": ".join(filter(None, (host["result"], changes))), []).append(name)
         for story, names in stories.items():
-            printing.hang(conductor.console, Text("  "), f"{printing.listed(names)}  {printable(story)}")
+            printing.hang(runner.console, Text("  "), f"{printing.listed(names)}  {printable(story)}")
     if not found:
-        conductor.console.print("No board that answered has been changed yet.")
-    conductor.show_errors()
-    return conductor.exit_code()
+        runner.console.print("No board that answered has been changed yet.")
+    runner.show_errors()
+    return runner.exit_code()
 
 
-def runs_of(histories: Mapping[str, list[dict[str, Any]]]) -> list[dict[str, Any]]:
+def runs_of(histories: Mapping[str, list["Entry"]]) -> list[dict[str, Any]]:
     """Lines with no run's name are grouped by their board and their start."""
     runs: dict[object, dict[str, Any]] = {}
     for name, entries in histories.items():
@@ -64,7 +68,7 @@ def runs_of(histories: Mapping[str, list[dict[str, Any]]]) -> list[dict[str, Any
             )
             host = run["hosts"].setdefault(name, {"result": None, "changes": [], "error": None})
             if entry["event"] == "started":
-                host["changes"] = [{key: change[key] for key in ("resource", "reason")} for change in entry["changes"]]
+                host["changes"] = [{"resource": c["resource"], "reason": c["reason"]} for c in entry["changes"]]
             if host["result"] != "went back" and entry["event"] != "switched":
                 host["result"], host["error"] = RESULTS.get(entry["event"], entry["event"]), entry.get("error")
     return sorted(runs.values(), key=lambda run: (run.pop("order"), run["when"]), reverse=True)

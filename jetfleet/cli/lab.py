@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 
 import click
 
+from jetfleet.entry_points import BUILT_IN, RUNTIMES
+
 if TYPE_CHECKING:
     from jetfleet.lab.lab import Lab
 
-RUNTIMES = ("llama_cpp", "llamafarm", "edge_llm", "vllm", "command")
 quick = click.option("--quick", is_flag=True, help="Stand-ins for llama.cpp and the model, which deploy in seconds.")
 
 
@@ -28,7 +29,9 @@ def lab() -> None:
 @lab.command()
 @click.argument("boards", nargs=-1, required=True, metavar="BOARD[=COUNT]...")
 @quick
-@click.option("--runtime", type=click.Choice(RUNTIMES), default="llama_cpp", help="Of the service `chat`.")
+@click.option(
+    "--runtime", type=click.Choice(list(BUILT_IN[RUNTIMES])), default="llama_cpp", help="Of the service `chat`."
+)
 def up(boards: tuple[str, ...], quick: bool, runtime: str) -> None:
     """Boot devices, and print the path of their inventory.
 

@@ -1,16 +1,20 @@
 """jetfleet lock."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from jetfleet.cli import options
+from jetfleet.cli import options, start
+
+if TYPE_CHECKING:
+    from jetfleet.engine.visit import Visit
 
 MOST_PARTS_SHOWN = 8
 
 
 @click.command()
 @options.inventory
+@options.deploy_file
 @options.limit
 @options.parallel
 @options.as_json
@@ -23,30 +27,31 @@ def lock(**given: Any) -> int:
     \b
     Example: jetfleet lock inventory/fleet.yml --upgrade
     """
-    conductor = options.conductor(**given)
-    from jetfleet.operations.survey import needs_board_to_pin, pinning
-    from jetfleet.pins import upfront
+    runner = start.runner(**given, pins_up_front=True)
     from jetfleet.text import printable
 
-    pins, fleet = conductor.run.pins, conductor.fleet.settings
-    upfront.resolve(pins, fleet.values())
-    conductor.look(pinning, only=[name for name, settings in fleet.items() if needs_board_to_pin(settings)])
-    if conductor.interrupted:
-        raise click.Abort
+    def pin(visit: "Visit") -> None:
+        for plan in visit.survey(visit.tasks, choose=lambda resource: False):
+            if plan.error:
+                raise plan.error
+
+    pins, visits = runner.run.pins, runner.hosts.visits
+    runner.names = [name for name in runner.declare() if any(task.pins_by_board for task in visits[name].tasks)]
+    runner.visit(pin)
     moved = [
         (key, pins.saved[key].parts() if key in pins.saved else None, pin.parts()) for key, pin in pins.moved.items()
     ]
     pins.save()
-    if conductor.as_json:
-        errors = {name: {"error": outcome.error} for name, outcome in conductor.run.outcomes.items() if outcome.error}
+    if runner.as_json:
+        errors = {name: {"error": outcome.error} for name, outcome in runner.outcomes.items() if outcome.error}
         options.print_json({"moved": [{"pin": k, "from": old, "to": new} for k, old, new in moved], "hosts": errors})
-        return conductor.exit_code()
+        return runner.exit_code()
     for key, old, new in moved:
         was = f"\n    was {_only_in(old, new)}" if old else ""
         click.echo(printable(f"{'+' if old is None else '~'} {key}{was}\n    now {_only_in(new, old or [])}"))
-    conductor.show_errors()
+    runner.show_errors()
     click.echo(f"Pins: {len(pins.used)}. New or moved: {len(moved)}.")
-    return conductor.exit_code()
+    return runner.exit_code()
 
 
 def _only_in(parts: list[str], others: list[str]) -> str:

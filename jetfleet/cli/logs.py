@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from jetfleet.cli import options
+from jetfleet.cli import options, start
 
 if TYPE_CHECKING:
-    from jetfleet.operations.device import Device
+    from jetfleet.engine.visit import Visit
 
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 POLL_SECONDS = 0.5
@@ -49,35 +49,45 @@ def logs(kind: str, service: tuple[str, ...], since: int | None, lines: int | No
     """
     if follow and given["as_json"]:
         raise click.UsageError("--json prints one document, so it does not go with --follow.")
-    conductor = options.conductor(**given, all_at_once=True)
+    runner = start.runner(**given, all_at_once=True)
+    from jetfleet.files.helper.serving import releases
+    from jetfleet.files.helper.upkeep import logs as on_board
+    from jetfleet.link.wire import both, query
     from jetfleet.text import printable
 
-    width, positions = max(map(len, conductor.run.settings), default=0), dict[str, Any]()
+    readers: dict[str, on_board.Reader] = {
+        "service": on_board.service,
+        "build": on_board.build,
+        "deploy": on_board.deploy,
+    }
+    width, positions = max(map(len, runner.names), default=0), dict[str, Any]()
     count = (50 if since is None else MOST_LINES) if lines is None else lines
 
-    def read(device: "Device") -> dict[str, list[str]]:
-        asked = {"names": service, "seconds": since, "lines": count, "position": positions.get(device.name)}
-        known, found = device.session.call("server.batch", calls=[("releases.names", {}), (f"logs.{kind}", asked)])
+    def read(visit: "Visit") -> dict[str, list[str]]:
+        device, reader = visit.device, readers[kind]
+        known, found = device.ask(
+            both(query(releases.names), query(reader, service, since, count, positions.get(device.name)))
+        )
         if unknown := [name for name in service if name not in known]:
-            conductor.console.print(f"{device.name} has no service {printable(unknown[0])}.")
+            runner.console.print(f"{device.name} has no service {printable(unknown[0])}.")
         positions[device.name] = found["position"]
-        return {"lines": [part for line in found["lines"] for part in printable(line, device.run.secrets).split("\n")]}
+        return {"lines": [part for line in found["lines"] for part in printable(line, device.secrets).split("\n")]}
 
     def show(name: str, found: dict[str, list[str]]) -> None:
         click.echo("".join(f"{name:{width}} | {line}\n" for line in found["lines"]), nl=False)
 
-    def keep_showing(device: "Device") -> None:
+    def keep_showing(visit: "Visit") -> None:
         while True:
-            show(device.name, read(device))
+            show(visit.device.name, read(visit))
             time.sleep(POLL_SECONDS)
 
-    first = conductor.visit(read)
-    if conductor.as_json:
-        options.print_json({"hosts": conductor.with_errors(first)})
-        return conductor.exit_code()
+    first = runner.visit(read)
+    if runner.as_json:
+        options.print_json({"hosts": runner.with_errors(first)})
+        return runner.exit_code()
     for name, found in first.items():
         show(name, found)
-    conductor.show_errors()
+    runner.show_errors()
     if follow:
-        conductor.keep_visiting(keep_showing, 5, lambda name: show(name, {"lines": ["(no connection; trying again)"]}))
-    return conductor.exit_code()
+        runner.keep_visiting(keep_showing, 5, lambda name: show(name, {"lines": ["(no connection; trying again)"]}))
+    return runner.exit_code()

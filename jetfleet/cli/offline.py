@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from jetfleet.cli import options
+from jetfleet.cli import options, start
 from jetfleet.errors import InventoryError
 
 SCHEMA_FILE = "jetfleet.schema.json"
@@ -20,7 +20,7 @@ def init(folder: Path) -> None:
     Example: jetfleet init my-fleet
     """
     templates = files("jetfleet") / "templates" / "init"
-    content = {name: (templates / f"{name}.txt").read_text("utf-8") for name in ("fleet.yml", "fleet.py", "deploy.py")}
+    content = {name: (templates / f"{name}.txt").read_text("utf-8") for name in ("fleet.yml", "deploy.py")}
     content[SCHEMA_FILE] = _schema_text()
     if existing := [str(folder / name) for name in content if (folder / name).exists()]:
         raise InventoryError(f"{', '.join(existing)}: already there, so nothing was written. Name another folder.")
@@ -55,7 +55,7 @@ def validate(inventory: Path, limit: tuple[str, ...], as_json: bool) -> None:
     \b
     Example: jetfleet validate inventory/fleet.yml --json
     """
-    fleet = options.load_fleet(inventory, limit)
+    fleet = start.load_fleet(inventory, limit)
     from jetfleet.pins import upfront
     from jetfleet.pins.pins import Pins
 
@@ -87,11 +87,10 @@ def validate(inventory: Path, limit: tuple[str, ...], as_json: bool) -> None:
 def _schema_text() -> str:
     import json
 
-    from jetfleet.operations.runtimes import RUNTIMES
+    from jetfleet.operations import registry
     from jetfleet.settings.json_schema import inventory_schema
-    from jetfleet.settings.parse import Parser
 
-    return json.dumps(inventory_schema(Parser(RUNTIMES)), indent=1) + "\n"
+    return json.dumps(inventory_schema(registry.parser()), indent=1) + "\n"
 
 
 COMMANDS = (init, schema, validate)

@@ -9,8 +9,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from jetfleet.files.helper.fs import human_size
-from jetfleet.operations.report import Change, Outcome
+from jetfleet.engine.report import Change, Outcome
+from jetfleet.files.helper.core.fs import human_size
 from jetfleet.rollout.logs import HostLogs
 from jetfleet.text import printable
 

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from jetfleet.cli import options
+from jetfleet.cli import options, start
 
 if TYPE_CHECKING:
     from rich.table import Table
 
-    from jetfleet.cli.conduct import Conductor
-    from jetfleet.operations.device import Device
+    from jetfleet.cli.runner import Runner
+    from jetfleet.engine.visit import Visit
 
 BOARD = ["host", "board", "JetPack", "memory", "GPU", "temp", "power", "mode"]
 SERVICE = ["service", "model", "release", "health", "uptime", "restarts"]
@@ -29,6 +29,7 @@ NOTES = {
 
 @click.command()
 @options.inventory
+@options.deploy_file
 @options.limit
 @click.option("--watch", "-w", is_flag=True, help="Refresh until Ctrl-C.")
 @click.option("--interval", type=click.FloatRange(0.1), default=2, show_default=True, help="Seconds between refreshes.")
@@ -42,25 +43,25 @@ def status(watch: bool, interval: float, **given: Any) -> int:
     """
     if watch and given["as_json"]:
         raise click.UsageError("--json prints one document, so it does not go with --watch.")
-    conductor = options.conductor(**given, all_at_once=True, connect_seconds=CONNECT_SECONDS)
+    runner = start.runner(**given, all_at_once=True, connect_seconds=CONNECT_SECONDS)
     from jetfleet.live.status import compare, read
 
-    found = conductor.visit(lambda device: read(device) | compare(device))
+    found = runner.visit(lambda visit: read(visit) | compare(visit), declared=True)
     if watch:
-        _watch(conductor, found, interval)
-    if conductor.as_json:
+        _watch(runner, found, interval)
+    if runner.as_json:
         empty: dict[str, Any] = {"services": {}, "memory": None, "temperature": None, "power_mode": None}
         empty |= {key: [] for key in NOTES}
-        options.print_json({"hosts": {name: empty | host for name, host in conductor.with_errors(found).items()}})
+        options.print_json({"hosts": {name: empty | host for name, host in runner.with_errors(found).items()}})
     else:
-        conductor.console.print(_table(conductor, found), crop=False)
-        _notes(conductor, found)
-        conductor.show_errors()
+        runner.console.print(_table(runner, found), crop=False)
+        _notes(runner, found)
+        runner.show_errors()
     is_well = all(service["health"] in WELL for host in found.values() for service in host["services"].values())
-    return conductor.exit_code() if is_well and not any(host["behind"] for host in found.values()) else options.FAILED
+    return runner.exit_code() if is_well and not any(host["behind"] for host in found.values()) else options.FAILED
 
 
-def _notes(conductor: "Conductor", found: dict[str, Any]) -> None:
+def _notes(runner: "Runner", found: dict[str, Any]) -> None:
     from rich.text import Text
 
     from jetfleet.cli import printing
@@ -68,33 +69,33 @@ def _notes(conductor: "Conductor", found: dict[str, Any]) -> None:
     for key, title in NOTES.items():
         for note in dict.fromkeys(note for host in found.values() for note in host[key]):
             names = printing.listed([name for name, host in found.items() if note in host[key]])
-            printing.hang(conductor.console, Text(f"{title}: ", "yellow"), f"{names}: {note}")
+            printing.hang(runner.console, Text(f"{title}: ", "yellow"), f"{names}: {note}")
 
 
-def _watch(conductor: "Conductor", found: dict[str, Any], interval: float) -> None:
+def _watch(runner: "Runner", found: dict[str, Any], interval: float) -> None:
     from rich.live import Live
 
     from jetfleet.live.status import compare, read
 
-    def keep_reading(device: "Device") -> None:
-        compared, when = compare(device), time.monotonic()
+    def keep_reading(visit: "Visit") -> None:
+        compared, when = compare(visit), time.monotonic()
         while True:
             if time.monotonic() > when + COMPARE_SECONDS:
-                compared, when = compare(device), time.monotonic()
-            found[device.name] = read(device) | compared
+                compared, when = compare(visit), time.monotonic()
+            found[visit.device.name] = read(visit) | compared
             time.sleep(interval)
 
-    if not conductor.console.is_terminal:
+    if not runner.console.is_terminal:
         raise click.UsageError("--watch needs a terminal.")
-    with Live(console=conductor.console, get_renderable=lambda: _table(conductor, found), refresh_per_second=2):
-        conductor.keep_visiting(keep_reading, interval, lambda name: found.pop(name, None))
+    with Live(console=runner.console, get_renderable=lambda: _table(runner, found), refresh_per_second=2):
+        runner.keep_visiting(keep_reading, interval, lambda name: found.pop(name, None))
 
 
-def _table(conductor: "Conductor", found: dict[str, Any]) -> "Table":
+def _table(runner: "Runner", found: dict[str, Any]) -> "Table":
     from jetfleet.cli import printing
 
-    is_wide = conductor.console.width >= WIDE
-    rows = [row for name in conductor.run.settings for row in _rows(name, found.get(name), is_wide)]
+    is_wide = runner.console.width >= WIDE
+    rows = [row for name in runner.names for row in _rows(name, found.get(name), is_wide)]
     if is_wide:
         return printing.as_table([*BOARD[:3], *SERVICE, *BOARD[3:]], rows)
     below = [f" {SERVICE[0]}", *SERVICE[1:], "", ""]

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from jetfleet.cli import options
+from jetfleet.cli import options, start
 from jetfleet.errors import HostError
 
 
@@ -18,17 +18,18 @@ def trust(**given: Any) -> int:
     \b
     Example: jetfleet trust inventory/fleet.yml > fleet.pem
     """
-    conductor = options.conductor(**given)
-    conductor.console.stderr = True
+    runner = start.runner(**given)
+    runner.console.stderr = True
+    from jetfleet.files.helper.serving import gateway
     from jetfleet.text import printable
 
-    found = conductor.visit(lambda device: {"certificates": device.session.call("gateway.certificates")})
-    if conductor.as_json:
-        options.print_json({"hosts": conductor.with_errors(found)})
-        return conductor.exit_code()
+    found = runner.visit(lambda visit: {"certificates": visit.device.call(gateway.certificates)})
+    if runner.as_json:
+        options.print_json({"hosts": runner.with_errors(found)})
+        return runner.exit_code()
     certificates = dict.fromkeys(printable(pem) for host in found.values() for pem in host["certificates"])
     click.echo("".join(f"{pem}\n" for pem in certificates), nl=False)
-    conductor.show_errors()
+    runner.show_errors()
     if not certificates:
         raise HostError("No board that answered serves with TLS. Set expose.tls to auto, and deploy.")
-    return conductor.exit_code()
+    return runner.exit_code()

@@ -1,6 +1,5 @@
 """A rollout as it happens: a live table on a terminal, plain lines anywhere else, and each host's log."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
@@ -11,7 +10,8 @@ from rich.table import Table
 from rich.text import Text
 
 from jetfleet.cli.printing import STYLES, hang, hosts, listed
-from jetfleet.operations.report import Outcome, Reporter, Step, change_lines
+from jetfleet.engine.report import Outcome, Reporter, Step, change_lines
+from jetfleet.engine.visit import Visit
 from jetfleet.rollout.logs import HostLogs
 from jetfleet.rollout.waves import Wave
 
@@ -25,8 +25,6 @@ class View(Reporter):
         self._title = ""
         self._is_live = False
         self._done = self._total = 0
-        # What goes wrong with a host is told in its outcome. pyinfra would tell it again, across the table.
-        logging.getLogger("pyinfra").addFilter(lambda record: record.levelno == logging.WARNING and not self._total)
 
     @contextmanager
     def showing(self, outcomes: dict[str, Outcome], pending: list[str]) -> Iterator[None]:
@@ -59,7 +57,8 @@ class View(Reporter):
         if not self._is_live:
             hang(self.console, Text(f"  {host}  "), text)
 
-    def finished(self, host: str, outcome: Outcome) -> None:
+    def finished(self, visit: Visit) -> None:
+        host, outcome = visit.device.name, visit.outcome
         self._working.pop(host, None)
         self._done += 1
         answers = [f'{service} answered "{answer}"' for service, answer in outcome.answers.items()]

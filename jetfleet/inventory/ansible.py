@@ -84,7 +84,7 @@ def read(path: Path) -> list[Target]:
             merged[same] = merge(("", _pick([layer], {KEY})) for layer in ours)
         connection = _connection(_pick(layers, READ), path.parent, strict=KEY in merged[same])
         names = tuple(group.name for group in groups if group.name != "all")
-        targets.append(Target(host.name, names, connection, merged[same]))
+        targets.append(Target(host.name, names, connection, merged[same], layers))
     group_vars.warn_of_orphans("group", inventory.groups)
     host_vars.warn_of_orphans("host", inventory.hosts)
     return targets

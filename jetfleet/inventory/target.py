@@ -1,7 +1,7 @@
 """A host as any kind of inventory describes it."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +27,8 @@ class Target:
     """pyinfra's host data: ssh_hostname and the like."""
     data: Located
     """Holds the merged `jetfleet` key, if the host has one."""
+    variables: Sequence[Located] = ()
+    """The layers of a YAML inventory's variables, with the one that wins last."""
 
     @property
     def is_managed(self) -> bool:

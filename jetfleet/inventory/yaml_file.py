@@ -22,6 +22,10 @@ TEMPLATE = Unreadable("a {{ template }}")
 ENCRYPTED = Unreadable("encrypted with Ansible Vault")
 
 
+class Unquoted(str):
+    """A scalar that Ansible would try to read as a number or a boolean."""
+
+
 def read(path: Path) -> Any:
     try:
         with path.open("rb") as file:
@@ -141,4 +145,4 @@ def _scalar(event: Any) -> str | Unreadable | None:
         return Unreadable(f"tagged {event.tag}")
     if "{{" in text or "{%" in text:
         return TEMPLATE
-    return None if not event.style and text in NULLS else text
+    return text if event.style else None if text in NULLS else Unquoted(text)

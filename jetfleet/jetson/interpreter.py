@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from jetfleet.files.helper.host.facts import TorchFacts
+
 
 @dataclass(frozen=True)
 class Interpreter:
@@ -12,8 +14,8 @@ class Interpreter:
     machine: str
     glibc: int
     """The minor version."""
-    torch: Mapping[str, Any] | None = field(default=None, hash=False)
-    """What `interpreter.py` in the helper says of the torch that it can import."""
+    torch: TorchFacts | None = field(default=None, hash=False)
+    """The torch that it can import."""
     packages: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, hash=False)
 
     @property

@@ -1,14 +1,15 @@
 """From a board's raw facts to what it is."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from packaging.version import Version
 
+from jetfleet.files.helper.host.facts import BoardFacts
 from jetfleet.jetson.interpreter import Interpreter
 from jetfleet.jetson.tables import KNOWN_TROUBLE, MODULES, RELEASES, SOC_ALIASES, SOCS
+
+SHOWN = ("l4t", "jetpack", "soc", "cuda_arch", "cuda", "module")
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,20 @@ class Platform:
     def cuda_arch(self) -> str:
         return SOCS[self.soc].cuda_arch
 
+    @property
+    def cuda(self) -> str | None:
+        """The version of the toolkit that builds use, if one is installed."""
+        return self.toolkit.version if self.toolkit.installed else None
+
+    @property
+    def kind(self) -> tuple[str, ...]:
+        """Boards of one kind share a canary."""
+        return self.module, f"{self.ram / 2**30:.0f}", self.l4t, self.toolkit.version
+
+    def to_json(self) -> dict[str, object]:
+        """pyinfra prints a fact by this method."""
+        return {name: getattr(self, name) for name in (*SHOWN, "family", "ram", "tensorrt")}
+
     def __str__(self) -> str:
         cuda = f"CUDA {self.toolkit.version}" if self.toolkit.installed else "no CUDA toolkit"
         tensorrt = f", TensorRT {self.tensorrt}" if self.tensorrt else ""
@@ -104,7 +119,7 @@ def nearest_release(l4t: str) -> str | None:
     return max(earlier, key=Version) if earlier else next(iter(family), None)
 
 
-def choose_toolkit(facts: Mapping[str, Any], soc: str, shipped: str) -> Toolkit:
+def choose_toolkit(facts: BoardFacts, soc: str, shipped: str) -> Toolkit:
     """Of those that the driver runs and that know this GPU: the one behind /usr/local/cuda, else the newest."""
     limits, usable, newest = SOCS[soc], [], Version(facts.get("driver") or shipped)
     for found in facts["toolkits"]:
@@ -120,14 +135,14 @@ def choose_toolkit(facts: Mapping[str, Any], soc: str, shipped: str) -> Toolkit:
     )
 
 
-def has_other_toolkit(facts: Mapping[str, Any]) -> bool:
+def has_other_toolkit(facts: BoardFacts) -> bool:
     """Than its release's own, which the driver is known to run."""
     l4t = parse_l4t(facts["release"], facts["packages"].get("nvidia-l4t-core"))
     shipped = RELEASES[l4t][1] if l4t in RELEASES else None
     return any(parse_nvcc(found["nvcc"]) != shipped for found in facts["toolkits"])
 
 
-def detect(facts: Mapping[str, Any]) -> Platform:
+def detect(facts: BoardFacts) -> Platform:
     model, compatible = (facts["model"] or "").strip("\0\n "), facts["compatible"] or ""
     soc, l4t = parse_soc(compatible), parse_l4t(facts["release"], facts["packages"].get("nvidia-l4t-core"))
     if soc is None:
@@ -162,10 +177,10 @@ def detect(facts: Mapping[str, Any]) -> Platform:
     )
 
 
-def readable(facts: Mapping[str, Any] | None) -> dict[str, str | None]:
+def readable(facts: BoardFacts | None) -> dict[str, str | None]:
     """Whatever can be told, also of a board that `detect` refuses."""
     if facts is None:
-        return dict.fromkeys(("l4t", "jetpack", "soc", "cuda_arch", "cuda", "module"))
+        return dict.fromkeys(SHOWN)
     soc, module = parse_soc(facts["compatible"] or ""), parse_module(facts["compatible"] or "")
     l4t = parse_l4t(facts["release"], facts["packages"].get("nvidia-l4t-core"))
     nearest = nearest_release(l4t) if l4t else None
@@ -180,7 +195,7 @@ def readable(facts: Mapping[str, Any] | None) -> dict[str, str | None]:
     }
 
 
-def _warnings(l4t: str, nearest: str, toolkit: Toolkit, facts: Mapping[str, Any]) -> tuple[str, ...]:
+def _warnings(l4t: str, nearest: str, toolkit: Toolkit, facts: BoardFacts) -> tuple[str, ...]:
     warnings, cuda_link = [], facts["cuda_link"]
     if l4t != nearest:
         warnings.append(f"L4T {l4t} is not a release that jetfleet knows; treating it as {nearest}.")
@@ -188,7 +203,7 @@ def _warnings(l4t: str, nearest: str, toolkit: Toolkit, facts: Mapping[str, Any]
         warnings.append(f"L4T {l4t} {KNOWN_TROUBLE[l4t]}")
     if toolkit.installed and toolkit.home != cuda_link:
         linked = next((parse_nvcc(found["nvcc"]) for found in facts["toolkits"] if found["home"] == cuda_link), None)
-        is_too_new = linked and facts.get("driver") and Version(linked) > Version(facts["driver"])
+        is_too_new = linked and (driver := facts.get("driver")) and Version(linked) > Version(driver)
         cause = f"is newer than the driver's CUDA {facts['driver']}" if is_too_new else "is no usable toolkit"
         found = f"leads to {cuda_link}, which {cause}" if cuda_link else "is missing"
         warnings.append(f"/usr/local/cuda {found}; using {toolkit.home}.")

@@ -5,6 +5,7 @@ from dataclasses import astuple, dataclass, field
 
 from packaging.version import Version
 
+from jetfleet.files.helper.host.facts import TorchFacts
 from jetfleet.jetson.interpreter import Interpreter
 from jetfleet.jetson.platform import Platform
 
@@ -104,7 +105,7 @@ def from_table(board: Platform, python: Interpreter) -> TorchBuild:
     return TorchBuild()
 
 
-def unfit(torch: Mapping[str, str], board: Platform) -> str | None:
+def unfit(torch: TorchFacts, board: Platform) -> str | None:
     """Why an installed torch cannot use this board's GPU, as far as its files tell."""
     if not torch["cuda"]:
         return "is built without CUDA"

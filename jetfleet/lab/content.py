@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from jetfleet.files.helper.fs import sha256_of
+from jetfleet.files.helper.core.fs import sha256_of
 from jetfleet.jetson.tables import TOOLS
 from jetfleet.lab import projects, wheels
 from jetfleet.lab.cache import cached

@@ -8,17 +8,14 @@ import uuid
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from jetfleet.lab import firmware, keeper
 from jetfleet.lab.boards import BOARDS, Debian
 from jetfleet.lab.content import write_files
 from jetfleet.lab.network import PREFIX
+from jetfleet.lab.site import Site
 from jetfleet.lab.system import CACHE, LabError, run
 from jetfleet.lab.wheels import standin
-
-if TYPE_CHECKING:
-    from jetfleet.lab.lab import Lab
 
 COMPILER_CACHE = CACHE / "ccache"
 # The kernel is the host's, so its memory figures and cache switch are covered with files of the device's own.
@@ -67,7 +64,7 @@ DISK = "64g"
 
 @dataclass(frozen=True)
 class Device:
-    lab: "Lab"
+    lab: Site
     name: str
     board: str
     number: int

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import secrets
 import socket
 import subprocess
@@ -11,7 +10,6 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from ipaddress import IPv4Network
 from pathlib import Path
 from typing import Any
 
@@ -19,29 +17,18 @@ from jetfleet.lab import content, keeper, nvidia, registry, system
 from jetfleet.lab.boards import BOARDS, DEBIAN_13, Debian
 from jetfleet.lab.device import Device
 from jetfleet.lab.image import base_image, driver_layer, layer
-from jetfleet.lab.network import Network, unused_network
-from jetfleet.lab.system import LABS, LabError, run, say
+from jetfleet.lab.network import unused_network
+from jetfleet.lab.site import Site
+from jetfleet.lab.system import LabError, run, say
 
 PRIVATE_MOUNTS = "mount -t tmpfs -o mode=755 tmpfs /run && mount -t tmpfs tmpfs /sys/fs/cgroup"
 PRIVATE_MOUNTS += " && mount -t cgroup2 cgroup2 /sys/fs/cgroup && mkdir /run/netns"
 
 
-class Lab:
-    def __init__(self, name: str) -> None:
-        if not re.fullmatch(r"[a-z0-9][a-z0-9-]{0,31}", name):
-            raise LabError(f"{name!r} cannot name a lab. Use up to 32 lower-case letters, digits and dashes.")
-        self.name = name
-        self.folder = LABS / name
-        self.inventory = self.folder / "inventory"
-        self.key = self.inventory / "id_ed25519"
-
+class Lab(Site):
     @property
     def is_up(self) -> bool:
         return bool(keeper.processes_in(keeper.cgroup_of(self.name) / "keeper"))
-
-    @cached_property
-    def network(self) -> Network:
-        return Network(IPv4Network((self.folder / "subnet").read_text()))
 
     @cached_property
     def shelves(self) -> content.Shelves:
@@ -50,10 +37,6 @@ class Lab:
     @cached_property
     def registry(self) -> registry.Registry:
         return registry.Registry(self.network.mirror)
-
-    @property
-    def password(self) -> str:
-        return (self.inventory / "password").read_text()
 
     @property
     def devices(self) -> dict[str, Device]:
@@ -131,22 +114,6 @@ class Lab:
     def set_faults(self, faults: dict[str, dict[str, Any]]) -> None:
         (self.folder / "faults.new").write_text(json.dumps(faults))
         (self.folder / "faults.new").rename(self.folder / "faults.json")
-
-    def run(self, *command: str | Path, stdin: str = "") -> str:
-        return run(*self._enter(), *command, stdin=stdin)
-
-    def spawn(self, cgroup: Path, log: Path, *command: str | Path) -> None:
-        with log.open("a") as output:
-            detached = keeper.inside(cgroup, *self._enter(), "setsid", "--fork", *command)
-            subprocess.run(detached, stdin=subprocess.DEVNULL, stdout=output, stderr=output, check=True)
-
-    @cached_property
-    def _init_pid(self) -> int:
-        pids = keeper.processes_in(keeper.cgroup_of(self.name) / "keeper")
-        return next(pid for pid in pids if Path(f"/proc/{pid}/comm").read_text() != "unshare\n")
-
-    def _enter(self) -> list[str]:
-        return ["nsenter", f"--target={self._init_pid}", "--mount", "--net", "--pid"]
 
     def _make_folder(self) -> None:
         self.inventory.mkdir(mode=0o700, parents=True)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
 
-from jetfleet.files.helper.fs import sha256_of
+from jetfleet.files.helper.core.fs import sha256_of
 
 STANDINS = Path(__file__).parent / "standins"
 PYPI, CU130, CPU, JETSON = "simple", "pytorch/whl/cu130", "pytorch/whl/cpu", "jetson/jp6/cu126/+simple"

@@ -11,10 +11,12 @@ from typing import Any
 
 from paramiko import Channel, SSHException
 
+from jetfleet.engine.device import Device
 from jetfleet.errors import HostError
-from jetfleet.operations import records
-from jetfleet.operations.api import Api
-from jetfleet.operations.device import Device
+from jetfleet.files.helper.serving import chat_stream
+from jetfleet.files.helper.upkeep import watch
+from jetfleet.operations.resources.serving import records
+from jetfleet.operations.resources.serving.chat_api import Api
 
 SILENCE_SECONDS = 1800
 LONGEST_LINE = 1 << 20
@@ -41,16 +43,16 @@ class Endpoint:
 
     @classmethod
     def of(cls, device: Device, name: str | None) -> "Endpoint":
-        live = device.session.call("watch.live")
-        device.run.secrets.update(*(records.secrets(record).values() for record in live.values()))
-        serving = [service for service, record in live.items() if record["api"]]
-        name = name or (serving[0] if len(serving) == 1 else "chat")
+        live = device.call(watch.live)
+        device.secrets.update(*(records.secrets(record).values() for record in live.values()))
+        serving = {service: Api.of(api) for service, record in live.items() if (api := record["api"])}
+        name = name or (next(iter(serving)) if len(serving) == 1 else "chat")
         if not serving:
             raise HostError("No model is deployed on this board.\nRun jetfleet deploy.")
         if name not in serving:
             raise HostError(f"This board serves a model as {' and '.join(serving)}.\nChoose with --service.")
         record = live[name]
-        return cls(device, name, record["port"], Api(**record["api"]), record["id"], record["summary"]["runtime"])
+        return cls(device, name, record["port"] or 0, serving[name], record["id"], record["summary"]["runtime"])
 
     @contextmanager
     def request(self, path: str, body: dict[str, Any] | None = None) -> Iterator[http.client.HTTPResponse]:
@@ -74,14 +76,10 @@ class Endpoint:
         said = {False: "", True: ""}
         for event in self._events(request | {"stream_options": {"include_usage": True}}):
             counted = (event.get("usage") or {}).get("completion_tokens") or counted
-            for choice in event.get("choices") or []:
-                delta = choice.get("delta") or {}
-                thought = delta.get("reasoning_content") or delta.get("reasoning")
-                for piece, is_reasoning in ((thought, True), (delta.get("content"), False)):
-                    if piece:
-                        times.append(time.monotonic())
-                        said[is_reasoning] += piece
-                        show(piece, is_reasoning)
+            for piece, is_reasoning in chat_stream.pieces(event):
+                times.append(time.monotonic())
+                said[is_reasoning] += piece
+                show(piece, is_reasoning)
         if not times:
             raise HostError(f"Service {self.service} answered with no text.")
         tokens = counted or len(times)
@@ -89,20 +87,16 @@ class Endpoint:
         return Reply(said[False], said[True], tokens, times[0] - began, speed)
 
     def _events(self, request: dict[str, Any]) -> Iterator[dict[str, Any]]:
-        finished = False
         with self.request("/v1/chat/completions", request) as response:
             if response.status != 200:
                 said = response.read(500).decode(errors="replace")
                 raise HostError(f"Service {self.service} answered with status {response.status}: {said}")
-            for line in iter(lambda: response.readline(LONGEST_LINE), b""):
-                if not (data := line.removeprefix(b"data:").strip()).startswith(b"{"):
-                    continue
-                if "error" in (event := json.loads(data)):
-                    raise HostError(f"Service {self.service} streamed an error: {event['error']}")
-                finished = finished or any(choice.get("finish_reason") for choice in event.get("choices") or [])
-                yield event
-        if not finished:
-            raise HostError(f"The answer of service {self.service} stopped short.")
+            try:
+                yield from chat_stream.events(iter(lambda: response.readline(LONGEST_LINE), b""))
+            except chat_stream.StreamedError as error:
+                raise HostError(f"Service {self.service} streamed an error: {error}") from None
+            except chat_stream.StoppedShort:
+                raise HostError(f"The answer of service {self.service} stopped short.") from None
 
 
 class _Socket(io.RawIOBase):

@@ -5,12 +5,10 @@ import re
 from collections.abc import Iterable
 from urllib.parse import unquote, urlsplit, urlunsplit
 
+from jetfleet.files.helper.core.masking import without_logins
+
 VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
 ADDRESS = re.compile(r"""https?://[^\s"',;]+""")
-
-
-def without_login(text: str) -> str:
-    return re.sub(r"(https?://)[^/\s]*@", r"\1", text)
 
 
 class Credentials:
@@ -38,7 +36,7 @@ class Credentials:
 
     def public(self, url: str) -> str:
         """A query is a credential in a signed address, and a variable may be one anywhere."""
-        url = without_login(url)
+        url = without_logins(url)
         is_signed = any(_place(url) == _place(address) and urlsplit(address).query for address in self._addresses)
         url = url.partition("?")[0] if is_signed else url
         for name, value in sorted(self._variables.items(), key=lambda pair: -len(pair[1])):
@@ -61,4 +59,4 @@ class Credentials:
 
 
 def _place(url: str) -> str:
-    return unquote(without_login(url).partition("?")[0].partition("#")[0])
+    return unquote(without_logins(url).partition("?")[0].partition("#")[0])

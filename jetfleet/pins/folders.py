@@ -13,7 +13,7 @@ from pathlib import Path
 
 from jetfleet import cache
 from jetfleet.errors import InventoryError
-from jetfleet.files.helper.errors import Failure
+from jetfleet.files.helper.core.errors import Failure
 from jetfleet.pins import programs
 from jetfleet.pins.origins import Blob
 from jetfleet.text import fingerprint

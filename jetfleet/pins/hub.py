@@ -11,7 +11,7 @@ from huggingface_hub import HfApi, ModelInfo, get_hf_file_metadata, hf_hub_url
 from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError, RevisionNotFoundError
 
 from jetfleet.errors import InventoryError
-from jetfleet.files.helper import download
+from jetfleet.files.helper.core import download
 from jetfleet.pins import checkpoint_names, gguf_names, shapes
 from jetfleet.pins.lockfile import Pin, PinnedFile
 

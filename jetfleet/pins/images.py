@@ -10,8 +10,8 @@ from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 from jetfleet.errors import HostError
-from jetfleet.files.helper import download
-from jetfleet.files.helper.errors import Failure
+from jetfleet.files.helper.core import download
+from jetfleet.files.helper.core.errors import Failure
 from jetfleet.pins import programs
 from jetfleet.pins.lockfile import Pin, PinnedFile
 from jetfleet.pins.origins import Blob

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from jetfleet.errors import InventoryError
-from jetfleet.files.helper import fs
-from jetfleet.pins.credentials import without_login
+from jetfleet.files.helper.core import fs
+from jetfleet.files.helper.core.masking import without_logins
 from jetfleet.settings.values import Sha256
 
 FORMAT = 1
@@ -28,8 +28,8 @@ class PinnedFile(BaseModel):
 
     @model_validator(mode="after")
     def _keeps_no_login(self) -> "PinnedFile":
-        if self.url and without_login(self.url) != self.url:
-            self.url, self.needs_login = without_login(self.url), True
+        if self.url and without_logins(self.url) != self.url:
+            self.url, self.needs_login = without_logins(self.url), True
         return self
 
 

@@ -10,7 +10,7 @@ from gevent.lock import Semaphore
 from jetfleet.errors import JetfleetError
 from jetfleet.pins import lockfile
 from jetfleet.pins.credentials import Credentials
-from jetfleet.pins.depot import Depot
+from jetfleet.pins.download_cache import DownloadCache
 from jetfleet.pins.lockfile import Pin
 
 T = TypeVar("T")
@@ -25,7 +25,7 @@ class Pins:
         self.upgrade = upgrade
         self.saved = lockfile.read(folder)
         self.used: dict[str, Pin] = {}
-        self.depot = Depot()
+        self.downloads = DownloadCache()
         self._results: dict[str, Any] = {}
         self._turns: dict[str, Semaphore] = defaultdict(Semaphore)
 

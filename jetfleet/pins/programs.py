@@ -5,8 +5,8 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from jetfleet.files.helper.errors import Failure
-from jetfleet.files.helper.source import GIT_ENVIRONMENT
+from jetfleet.files.helper.core.errors import Failure
+from jetfleet.files.helper.store.source import GIT_ENVIRONMENT
 
 
 def run(

@@ -36,7 +36,7 @@ class Project:
             return cls(source.folder, lambda: folder, None, source.subdir)
         origin = sources.origin(pins, source, settings)
         place = f"{source.git or source.archive} {source.ref or ''}"
-        return cls(place, lambda: pins.depot.tree(origin).resolve(), origin.identity, source.subdir)
+        return cls(place, lambda: pins.downloads.tree(origin).resolve(), origin.identity, source.subdir)
 
     @classmethod
     def beside_inventory(cls, pins: Pins) -> "Project":

@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
 from jetfleet.errors import HostError
-from jetfleet.files.helper.errors import Failure
+from jetfleet.files.helper.core.errors import Failure
 from jetfleet.jetson.interpreter import Interpreter
 from jetfleet.jetson.tables import ADDED_PACKAGES, PYPI_AS_OF
 from jetfleet.jetson.torch import FAMILY, TorchBuild

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 import tomli
 
-from jetfleet.files.helper.errors import Failure
+from jetfleet.files.helper.core.errors import Failure
 from jetfleet.jetson.interpreter import Interpreter
 from jetfleet.jetson.tables import ADDED_PACKAGES
 from jetfleet.pins.credentials import Credentials
@@ -56,7 +56,7 @@ def _build_tools(pins: Pins, archive: PinnedFile, python: Interpreter, index: st
 
 def on_workstation(pins: Pins, file: PinnedFile) -> Path:
     url = pins.logins.whole(str(file.url))
-    return path_of(url) if _is_local(file) else pins.depot.file(Blob(file.path, file.sha256, url=url))
+    return path_of(url) if _is_local(file) else pins.downloads.file(Blob(file.path, file.sha256, url=url))
 
 
 def _pyproject_in(archive: Path) -> str:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from http.client import HTTPException
 from typing import IO, Any
 
-from jetfleet.files.helper import download
+from jetfleet.files.helper.core import download
 
 SCALARS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))
 STRING, ARRAY = 8, 9

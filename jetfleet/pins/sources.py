@@ -3,7 +3,7 @@
 import re
 
 from jetfleet.errors import InventoryError
-from jetfleet.files.helper.errors import Failure
+from jetfleet.files.helper.core.errors import Failure
 from jetfleet.pins import folders, programs
 from jetfleet.pins.lockfile import Pin
 from jetfleet.pins.models import require_checksum
@@ -37,7 +37,7 @@ def line_in(pins: Pins, source: Blob | Checkout, name: str) -> str:
 
     def look_up() -> Pin:
         try:
-            return Pin(facts={"line": (pins.depot.tree(source) / name).read_text("utf-8-sig").strip()})
+            return Pin(facts={"line": (pins.downloads.tree(source) / name).read_text("utf-8-sig").strip()})
         except (OSError, UnicodeError):
             raise InventoryError(f"The source has no readable {name}. Check source.") from None
 

@@ -23,8 +23,8 @@ from uv import find_uv_bin
 
 from jetfleet import cache
 from jetfleet.errors import HostError
-from jetfleet.files.helper import download
-from jetfleet.files.helper.errors import Failure
+from jetfleet.files.helper.core import download
+from jetfleet.files.helper.core.errors import Failure
 from jetfleet.jetson.interpreter import Interpreter
 from jetfleet.pins import programs
 from jetfleet.pins.lockfile import PinnedFile

@@ -11,7 +11,7 @@ from jetfleet.errors import InventoryError
 from jetfleet.host_data import FOLDER_KEY
 from jetfleet.inventory import ansible, python
 from jetfleet.inventory.target import MAX_HOSTS, Target, private_files, settings_of
-from jetfleet.operations.runtimes import RUNTIMES
+from jetfleet.operations import registry
 from jetfleet.settings.parse import Parser
 from jetfleet.settings.schema import Settings
 
@@ -20,7 +20,10 @@ from jetfleet.settings.schema import Settings
 class Fleet:
     folder: Path
     targets: list[Target]
+    """Those that were chosen."""
+    everyone: list[Target]
     settings: dict[str, Settings]
+    parser: Parser
     private: set[Path]
     """The files that hold secrets, also those of hosts that were not chosen."""
 
@@ -31,11 +34,12 @@ def load(path: Path, limits: tuple[str, ...] = ()) -> Fleet:
     if path.suffix in (".ini", ".toml"):
         raise InventoryError(f"{path} is neither YAML nor Python. `ansible-inventory --list --yaml` converts it.")
     targets = _read_python(path) if path.suffix == ".py" else ansible.read(path)
-    folder = Path(targets[0].connection.get(FOLDER_KEY) or path.parent)
-    settings = settings_of(targets, Parser(RUNTIMES), folder)
+    # Absolute, because a deploy file runs in its own folder.
+    folder, parser = Path(targets[0].connection.get(FOLDER_KEY) or path.parent).absolute(), registry.parser()
+    settings = settings_of(targets, parser, folder)
     chosen = select(targets, limits)
     managed = {target.name: settings[target.name] for target in chosen if target.is_managed}
-    return Fleet(folder, chosen, managed, private_files(targets, settings.values()))
+    return Fleet(folder, chosen, targets, managed, parser, private_files(targets, settings.values()))
 
 
 def select(targets: list[Target], limits: tuple[str, ...]) -> list[Target]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from jetfleet.operations.report import Outcome
+from jetfleet.engine.report import Outcome
 
 
 @dataclass(frozen=True)
@@ -100,11 +100,14 @@ class Schedule:
         return ([idle] if idle else []) + [rest[start : start + size] for start in range(0, len(rest), size)]
 
     def _canaries(self, done: list[str]) -> list[str]:
-        """Enough to try each kind, and each new release on it. Only a board that was serving is watched afterwards."""
+        """Enough to try each kind, and on it each new release and each of the user's own operations.
+
+        Only a board that was serving is watched afterwards.
+        """
 
         def trials(host: str) -> set[object]:
             outcome = self.outcomes[host]
-            return {outcome.kind, *((outcome.kind, name) for name in outcome.starting)} | {
+            return {outcome.kind, *((outcome.kind, name) for name in (*outcome.starting, *outcome.own_operations))} | {
                 (outcome.kind, name, "watched") for name in outcome.starting if name in outcome.serving
             }
 

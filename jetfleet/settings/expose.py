@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from jetfleet.errors import InventoryError
-from jetfleet.settings.values import Number, Secret, Section, Size, Text, matching
+from jetfleet.settings.values import Number, Options, Secret, Size, Text, matching
 
 SHORTEST_KEY, LONGEST_KEY = 8, 512
 
@@ -20,7 +20,7 @@ def _address(text: str) -> str:
         raise ValueError(f"is {text!r}; wanted an IP address of the board, or 0.0.0.0") from None
 
 
-class Tls(Section):
+class Tls(Options):
     certificate: Text
     """A PEM file on the workstation, with the chain."""
     key: Text
@@ -61,7 +61,7 @@ TlsChoice = Annotated[
 ]
 
 
-class Expose(Section):
+class Expose(Options):
     port: Annotated[Number, Field(ge=1, le=65535)]
     api_key: Annotated[tuple[Secret, ...], Field(min_length=1), BeforeValidator(_as_list, Secret | list[Secret])]
     """One secret, or several that all work, so that a key can be replaced with no gap."""

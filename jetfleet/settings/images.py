@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, model_validator
 
-from jetfleet.settings.values import Section, Text, matching
+from jetfleet.settings.values import Options, Text, matching
 
 NAME = re.compile(
     r"(?:(?P<registry>localhost(?::\d+)?|[\w-]+(?:\.[\w-]+)+(?::\d+)?|[\w-]+:\d+)/)?"
@@ -35,7 +35,7 @@ class Reference:
         return f"{self.registry}/{self.repository}{'@' if ':' in self.version else ':'}{self.version}"
 
 
-class Image(Section):
+class Image(Options):
     registry: ImageName | None = None
     board: ImageName | None = None
     """An image that is on each board already."""

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from jetfleet.errors import InventoryError
+from jetfleet.host_data import KEY
+from jetfleet.settings.schema import HostSettings
 
 # Each entry of these is a thing on a board.
 SECTIONS = ("services", "venvs", "system")
@@ -62,7 +64,9 @@ def _merge_into(merged: Located, layer: Mapping[str, Any], layer_place: str, pat
 def _remove(merged: Located, path: tuple[str, ...], place: str, is_blank: bool) -> None:
     """Silence leaves on a board what is there, so a null for such a thing has to be kept."""
     key, is_section = path[-1], path[1:] in [(name,) for name in SECTIONS]
-    is_on_the_board = path[1:] == ("opencode",) or (len(path) == 3 and path[1] in SECTIONS)
+    # A key that jetfleet does not know is a plugin's section.
+    is_whole = path[:-1] == (KEY,) and (key == "opencode" or key not in HostSettings.model_fields)
+    is_on_the_board = is_whole or (len(path) == 3 and path[1] in SECTIONS)
     if is_blank and merged.get(key) is not None:
         raise InventoryError(
             f"{place}: {key} is left blank, and {merged.places[key]} sets it.\n"

@@ -1,19 +1,22 @@
 """From merged inventory data to typed settings, or to errors that say where and how to fix them."""
 
 import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property, reduce
 from operator import or_
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, Generic, TypeVar
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, create_model
 from pydantic_core import ErrorDetails
 
 from jetfleet.errors import InventoryError
 from jetfleet.host_data import KEY
 from jetfleet.settings.merge import Located, place_of, refuse_unreadable
 from jetfleet.settings.schema import HostSettings, ServiceSettings, Settings
+from jetfleet.settings.values import Options
+
+M = TypeVar("M", bound=BaseModel)
 
 WANTED = {
     "dict_type": "a mapping of keys to values",
@@ -35,31 +38,23 @@ WANTED = {
 }
 
 
-class Parser:
-    def __init__(self, runtimes: Mapping[str, type[ServiceSettings]]) -> None:
-        self.runtimes = runtimes
-        union: Any = reduce(or_, runtimes.values())
-        generic: Any = HostSettings
-        self.model: type[BaseModel] = generic[Annotated[union, Field(discriminator="runtime")]]
-        self._parsed: dict[tuple[Path, str], Settings] = {}
+class Checker(Generic[M]):
+    """Validates merged data against a model."""
 
-    def parse(self, data: Located, folder: Path) -> Settings:
-        """`data` is a host's merged data. Most hosts of a fleet have the same, and share the result."""
-        signature = (folder, repr(data[KEY]))
-        if signature not in self._parsed:
-            refuse_unreadable(data[KEY], data.places[KEY], KEY)
-            try:
-                self._parsed[signature] = cast(
-                    Settings, self.model.model_validate(data[KEY], context={"folder": folder})
-                )
-            except ValidationError as error:
-                raise InventoryError("\n".join(self._explain(problem, data) for problem in error.errors())) from None
-        return self._parsed[signature]
+    def __init__(self, model: type[M], runtimes: Collection[str] = ()) -> None:
+        self.model, self.runtimes = model, runtimes
 
-    def _explain(self, error: ErrorDetails, data: Located) -> str:
+    def check(self, data: Located, key: str, folder: Path) -> M:
+        refuse_unreadable(data[key], data.places[key], key)
+        try:
+            return self.model.model_validate(data[key], context={"folder": folder})
+        except ValidationError as error:
+            raise InventoryError("\n".join(self._explain(problem, data, key) for problem in error.errors())) from None
+
+    def _explain(self, error: ErrorDetails, data: Located, key: str) -> str:
         parts = list(error["loc"])
         runtime = parts.pop(2) if parts[:1] == ["services"] and parts[2:3] and parts[2] in self.runtimes else None
-        path = [KEY, *(part for part in parts if not str(part).startswith("["))]
+        path = [key, *(part for part in parts if not str(part).startswith("["))]
         if error["type"].startswith("union_tag"):
             path.append("runtime")
         return f"{place_of(data, path)}: {'.'.join(map(str, path))} {self._complaint(error, path, runtime)}"
@@ -100,8 +95,29 @@ class Parser:
 
         node = schema
         for key in path:
-            node = section(node["properties"][key] if "properties" in node else node["additionalProperties"])
+            node = section(
+                node["properties"][key] if "properties" in node else node.get("items") or node["additionalProperties"]
+            )
         return list(node["properties"])
+
+
+class Parser(Checker[Settings]):
+    """Knows a host's settings, with these runtimes, and with these sections beside jetfleet's own."""
+
+    def __init__(self, runtimes: Mapping[str, type[ServiceSettings]], sections: Mapping[str, type[Options]]) -> None:
+        union: Any = reduce(or_, runtimes.values())
+        generic: Any = HostSettings
+        model = generic[Annotated[union, Field(discriminator="runtime")]]
+        added: dict[str, Any] = {key: (section | None, None) for key, section in sections.items()}
+        super().__init__(create_model("Settings", __base__=model, **added) if added else model, runtimes)
+        self._parsed: dict[tuple[Path, str], Settings] = {}
+
+    def parse(self, data: Located, folder: Path) -> Settings:
+        """`data` is a host's merged data. Most hosts of a fleet have the same, and share the result."""
+        signature = (folder, repr(data[KEY]))
+        if signature not in self._parsed:
+            self._parsed[signature] = self.check(data, KEY, folder)
+        return self._parsed[signature]
 
 
 def _suggestion(typed: object, known: Iterable[str]) -> str:

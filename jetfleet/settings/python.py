@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import AfterValidator, Discriminator, Tag, model_validator
 
-from jetfleet.settings.values import AptPackage, BaseUrl, Section, Text, matching, without_password
+from jetfleet.settings.values import AptPackage, BaseUrl, Options, Text, matching, without_password
 
 
 def _requirement(text: str) -> str:
@@ -36,7 +36,7 @@ Wheel = Annotated[
 ]
 
 
-class OwnTorch(Section):
+class OwnTorch(Options):
     """Another torch than the one in jetfleet's table."""
 
     index: BaseUrl | None = None
@@ -63,7 +63,7 @@ Backend = Literal["cuda", "cpu"]
 Extra = Annotated[Text, matching(r"\w[\w.-]*", "the name of an extra")]
 
 
-class VenvSettings(Section):
+class VenvSettings(Options):
     requirements: Requirements = ()
     """A list, a requirements file or a pyproject.toml."""
     extras: tuple[Extra, ...] = ()

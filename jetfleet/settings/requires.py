@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Discriminator, Tag
 
 from jetfleet.jetson.platform import Platform
 from jetfleet.jetson.tables import SOCS
-from jetfleet.settings.values import Section, Text, matching
+from jetfleet.settings.values import Options, Text, matching
 
 SOC_NAMES = [*(soc.family for soc in SOCS.values()), *SOCS]
 
@@ -34,7 +34,7 @@ SocNames = Annotated[
 ]
 
 
-class Requires(Section):
+class Requires(Options):
     jetpack: VersionRange | None = None
     """A range such as ">=7.0". A bare "6.2" means 6.2 and its patch releases."""
     l4t: VersionRange | None = None

@@ -11,8 +11,8 @@ from jetfleet.settings.sources import GitUrl
 from jetfleet.settings.values import (
     BaseUrl,
     Number,
+    Options,
     Secret,
-    Section,
     Size,
     Text,
     TextOrSecret,
@@ -27,7 +27,7 @@ ServiceName = Annotated[
 ]
 
 
-class ServiceSettings(Section):
+class ServiceSettings(Options):
     runtime: str
     port: Annotated[Number, Field(ge=1024, le=65535)] = 8000
     """On 127.0.0.1."""
@@ -50,7 +50,7 @@ class ServiceSettings(Section):
         return self.port
 
 
-class Mirrors(Section):
+class Mirrors(Options):
     huggingface: BaseUrl = "https://huggingface.co"
     python: BaseUrl | None = None
     """A Python package index. PyPI unless set."""
@@ -75,7 +75,7 @@ def _rewritten(url: str, mirrors: dict[str, str]) -> str:
     return mirrors[prefix] + url.removeprefix(prefix) if prefix else url
 
 
-class SystemSettings(Section):
+class SystemSettings(Options):
     """false or null puts one back to what the board had. One that is not named stays as it is."""
 
     power_mode: Text | None = None
@@ -102,7 +102,7 @@ class SystemSettings(Section):
         return size
 
 
-class Compaction(Section):
+class Compaction(Options):
     """OpenCode's keys of these names."""
 
     auto: bool | None = None
@@ -110,7 +110,7 @@ class Compaction(Section):
     reserved: Annotated[Number, Field(ge=0)] | None = None
 
 
-class OpenCodeOptions(Section):
+class OpenCodeOptions(Options):
     ask: bool = True
     """Before edits and shell commands."""
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
@@ -134,7 +134,7 @@ class Removed(NamedTuple):
 ServiceT = TypeVar("ServiceT", bound=ServiceSettings)
 
 
-class HostSettings(Section, Generic[ServiceT]):
+class HostSettings(Options, Generic[ServiceT]):
     requires: Requires = Requires()
     services: dict[ServiceName, ServiceT] = Field(default_factory=dict)
     system: SystemSettings = SystemSettings()

@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, PlainSerializer, model_validator
 
-from jetfleet.settings.values import Section, Sha256, Text, Url, matching, without_password
+from jetfleet.settings.values import Options, Sha256, Text, Url, matching, without_password
 
 DEFAULT_QUANT = "Q4_K_M"
 SHARD = re.compile(r"-(\d{5})-of-(\d{5})(?=\.gguf$)", re.IGNORECASE)
@@ -17,7 +17,7 @@ GitRef = Annotated[Text, matching(r"[^\s~^:?*\[\\-][^\s~^:?*\[\\]*", "a tag, a b
 HubRepo = Annotated[Text, matching(r"\w[\w.-]*/\w[\w.-]*", "a Hugging Face repository, written OWNER/NAME")]
 
 
-class Model(Section):
+class Model(Options):
     """A GGUF model: on Hugging Face, at an address, or on the workstation."""
 
     repo: HubRepo | None = None
@@ -72,7 +72,7 @@ ModelSetting = Annotated[
 ]
 
 
-class Checkpoint(Section):
+class Checkpoint(Options):
     """A model in Hugging Face's own format: on the hub, or in a folder on the workstation."""
 
     repo: HubRepo | None = None
@@ -99,7 +99,7 @@ def _repo_or_folder(value: object) -> object:
 CheckpointSetting = Annotated[Checkpoint, BeforeValidator(_repo_or_folder, str | Checkpoint)]
 
 
-class Source(Section):
+class Source(Options):
     """Source code: a git repository at a ref, an archive with its checksum, or a folder on the workstation."""
 
     git: GitUrl | None = None

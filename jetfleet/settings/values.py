@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
+from textwrap import dedent
 from typing import Annotated, Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -31,16 +32,17 @@ CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\ud800-\udfff]")
 
 def _describe_fields(schema: dict[str, Any], model: type) -> None:
     """From the docstrings under them. pydantic's own option reads the source at import, on every run."""
-    for base in reversed(model.__mro__):
-        if not base.__module__.startswith("jetfleet.") or "[" in base.__name__:
-            continue
-        for field, below in pairwise(ast.parse(inspect.getsource(base)).body[0].body):  # type: ignore[attr-defined]
+    for base in (base for base in reversed(model.__mro__) if issubclass(base, Options) and "[" not in base.__name__):
+        body = []
+        with suppress(OSError, TypeError):  # a class that was made at run time has no source
+            body = ast.parse(dedent(inspect.getsource(base))).body[0].body  # type: ignore[attr-defined]
+        for field, below in pairwise(body):
             match field, below:
                 case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(text)) if name in schema["properties"]:
                     schema["properties"][name]["description"] = text
 
 
-class Section(BaseModel):
+class Options(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, json_schema_extra=_describe_fields)
     _folder: Path = PrivateAttr()
 
@@ -68,7 +70,7 @@ class Section(BaseModel):
             value = pending.pop(0)
             if isinstance(value, kind):
                 yield value
-            elif isinstance(value, Section):
+            elif isinstance(value, Options):
                 pending += [getattr(value, name) for name in type(value).model_fields]
             elif isinstance(value, dict):
                 pending += value.values()
@@ -134,7 +136,7 @@ CMakeFlag = Annotated[Text, matching(r"-D[\w:]+=.*", "a flag such as -DGGML_CUDA
 VariableName = Annotated[Text, matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable name: letters, digits and _")]
 
 
-class Secret(Section):
+class Secret(Options):
     """A value that the inventory points at, and does not hold."""
 
     env: VariableName | None = None

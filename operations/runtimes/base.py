@@ -1,34 +1,23 @@
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from typing import Any, ClassVar, cast
 
 from pydantic import model_validator
 
+from jetfleet.engine.context import Context
+from jetfleet.engine.resource import Later, Resource
 from jetfleet.jetson.platform import Platform
-from jetfleet.operations import records
-from jetfleet.operations.api import Api
-from jetfleet.operations.memory import Demand
-from jetfleet.operations.resources.base import Resource
-from jetfleet.operations.resources.services import Services
-from jetfleet.pins.pins import Pins
+from jetfleet.memory.demand import Demand
+from jetfleet.operations.resources.serving import records
+from jetfleet.operations.resources.serving.chat_api import Api
+from jetfleet.operations.resources.serving.release import Release
 from jetfleet.settings.schema import ServiceSettings, Settings
 from jetfleet.settings.values import Secret
 
-Part = Resource | Services
+Part = Resource | Release | Later[Resource | Release]
 ON_LOOPBACK = "services stay on loopback; use expose"
 IN_PLAIN_SIGHT = "it would show in process lists; use expose.api_key"
-
-
-@dataclass(frozen=True)
-class Context:
-    service: str
-    board: Platform
-    settings: Settings
-    pins: Pins
-    look: Callable[..., Any]
-    """Asks the helper about an image. What is in one is known only once it is on the board."""
 
 
 class Runtime(ServiceSettings):
@@ -53,7 +42,8 @@ class Runtime(ServiceSettings):
         return self
 
     @abstractmethod
-    def api(self) -> Api | None: ...
+    def api(self) -> Api | None:
+        """How a model server is spoken to. None for any other service."""
 
     def refusal(self, context: Context) -> str | None:
         """Why the board cannot run this, and what would work."""
@@ -63,17 +53,18 @@ class Runtime(ServiceSettings):
         return []
 
     def demand(self, context: Context) -> Demand:
-        """Of the board's memory."""
+        """What it takes of the board's memory."""
         return Demand(unknown="all")
 
     @abstractmethod
-    def resources(self, context: Context) -> list[Part]: ...
+    def resources(self, context: Context) -> list[Part]:
+        """Its parts, with one `Release` among them."""
 
     def summary(self, **parts: str) -> dict[str, str]:
         return {"runtime": self.runtime, **parts, "port": str(self.own_port or ""), "args": " ".join(self.args)}
 
     def key(self) -> str | None:
-        """The server's own."""
+        """The server's own API key."""
         keys = self.env.get(self.key_variable or "")
         return keys.value.split(",")[0] if isinstance(keys, Secret) else None
 
@@ -93,3 +84,7 @@ def newer_precision(name: str, facts: Mapping[str, Any], board: Platform) -> str
 
 def unfit_precision(name: str, precision: str) -> str:
     return f"{name} is {precision}, which only Thor's GPU can run.\nChoose an FP16, INT8 or INT4 (AWQ, GPTQ) model."
+
+
+def runtimes_of(settings: Settings) -> dict[str, Runtime]:
+    return cast(dict[str, Runtime], settings.services)

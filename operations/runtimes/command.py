@@ -5,20 +5,23 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from jetfleet.errors import HostError
-from jetfleet.operations.api import Api
-from jetfleet.operations.memory import Demand
-from jetfleet.operations.release import Gate, Release, service_user
-from jetfleet.operations.resources.packages import Packages
-from jetfleet.operations.resources.services import Services
-from jetfleet.operations.resources.trees import Tree
+from jetfleet.engine.context import Context
+from jetfleet.engine.resource import Later
+from jetfleet.errors import Blocked
+from jetfleet.files.helper.host import packages
+from jetfleet.link.wire import query
+from jetfleet.memory.demand import Demand
+from jetfleet.operations.resources.host.packages import Packages
+from jetfleet.operations.resources.serving.chat_api import Api
+from jetfleet.operations.resources.serving.release import Gate, Release, service_user
+from jetfleet.operations.resources.store.trees import Tree
 from jetfleet.operations.runtimes import python
-from jetfleet.operations.runtimes.base import Context, Part, Runtime
+from jetfleet.operations.runtimes.base import Part, Runtime
 from jetfleet.pins import sources
 from jetfleet.pins.project import Project
 from jetfleet.settings.python import Backend, Extra, Requirements, Torch
 from jetfleet.settings.sources import SourceSetting
-from jetfleet.settings.values import AptPackage, Number, Section, Size, Text, matching
+from jetfleet.settings.values import AptPackage, Number, Options, Size, Text, matching
 
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -34,7 +37,7 @@ def _words(value: object) -> object:
 Words = Annotated[tuple[Text, ...], Field(min_length=1), BeforeValidator(_words, str | list[str])]
 
 
-class Health(Section):
+class Health(Options):
     http: Annotated[Text, matching(r"/[!-~]*", "a path such as /health")] | None = None
     """Has to answer with a 2xx status, on the service's port."""
     command: Words | None = None
@@ -64,7 +67,7 @@ class Command(Runtime):
     model: Text | None = None
     """For an OpenAI-compatible server: the name that it serves. It then has to stream an answer too."""
     context: Annotated[Number, Field(ge=1)] | None = None
-    """With model: its tokens."""
+    """The context length in tokens. It applies only when `model` is set."""
     packages: tuple[AptPackage, ...] = ()
     """From apt."""
     groups: tuple[Annotated[Text, matching(r"[a-z_][a-z0-9_-]*", "a group such as dialout")], ...] = ()
@@ -94,11 +97,7 @@ class Command(Runtime):
         return Demand(reserved=self.memory) if self.memory else super().demand(context)
 
     def resources(self, context: Context) -> list[Part]:
-        board, name = context.board, context.service
-        unknown = [group for group in self.groups if group not in board.groups]
-        # A package that is still to be installed may make it.
-        if unknown and not context.look("packages.missing", names=self.packages, providing={}):
-            raise HostError(f"This board has no group {unknown[0]}.\nCheck services.{name}.groups.")
+        board, name = context.board, context.name
         tree = Tree(name, sources.origin(context.pins, self.source, context.settings))
         needs = python.needs_of(Project.of(context.pins, self.source, context.settings), self.requirements, self.extras)
         venv = python.venv(context, needs, self.torch, self.backend == "cuda", service_user(name, board, self.groups))
@@ -123,4 +122,15 @@ class Command(Runtime):
             groups=self.groups,
             keeps_its_name=False,
         )
-        return [Packages(self.packages), Services((release,))]
+        return [Packages(self.packages), release, *self._require_groups(context)]
+
+    def _require_groups(self, context: Context) -> list[Part]:
+        unknown = [group for group in self.groups if group not in context.board.groups]
+
+        def check(to_install: list[str]) -> list[Part]:
+            # A package that is still to be installed may make the group.
+            if not to_install:
+                raise Blocked(f"This board has no group {unknown[0]}.\nCheck services.{context.name}.groups.")
+            return []
+
+        return [Later(query(packages.missing, self.packages, {}), check)] if unknown else []

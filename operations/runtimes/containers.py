@@ -1,38 +1,62 @@
-"""From an image's name to the resource that puts it on a board."""
+"""From an image's name to the resource that puts it on a board, and to what is inside it."""
 
-from jetfleet.errors import HostError
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from jetfleet.engine.context import Context
+from jetfleet.engine.resource import Later, Resource
+from jetfleet.errors import Blocked
+from jetfleet.files.helper.host import docker
+from jetfleet.files.helper.host.facts import ImagePythonFacts
+from jetfleet.files.helper.store import images as on_board
 from jetfleet.jetson.interpreter import Interpreter
-from jetfleet.operations.resources.base import Resource
-from jetfleet.operations.resources.docker import Docker
-from jetfleet.operations.resources.image import Image, RegistryImage, WorkstationImage
-from jetfleet.operations.resources.services import Services
-from jetfleet.operations.runtimes.base import Context, Part
+from jetfleet.link.wire import query
+from jetfleet.operations.resources.host.docker import Docker
+from jetfleet.operations.resources.serving.pending import Pending
+from jetfleet.operations.resources.store.image import Image, RegistryImage, WorkstationImage
+from jetfleet.operations.runtimes.base import Part
 from jetfleet.pins import images
 from jetfleet.settings import images as settings
 
 
-def image(context: Context, wanted: settings.Image) -> Image | None:
-    """None while it cannot be told, because the board's Docker is not running."""
+def pinned(context: Context, wanted: settings.Image) -> Image:
+    """One from a registry or from the workstation."""
     machine, mirrors = context.board.machine, context.settings.mirrors
-    if wanted.registry:
-        reference = settings.Reference.parse(wanted.registry)
-        pin = images.in_registry(context.pins, reference, machine, mirrors)
-        return RegistryImage(wanted.name, pin.facts["digest"], pin, images.Repository.of(reference, mirrors))
     if wanted.workstation:
         return WorkstationImage(wanted.name, images.on_workstation(context.pins, wanted.name, machine))
-    found = context.look("images.on_board", name=wanted.name)
-    if found["installed"] and not found["running"]:
-        return None
-    if not found["id"]:
-        raise HostError(f"This board has no image {wanted.name}.\nCopy it there, or set image: {{workstation: NAME}}.")
-    return Image(wanted.name, found["id"])
+    reference = settings.Reference.parse(wanted.name)
+    pin = images.in_registry(context.pins, reference, machine, mirrors)
+    return RegistryImage(wanted.name, pin.facts["digest"], pin, images.Repository.of(reference, mirrors))
 
 
-def python_in(context: Context, found: Image | None) -> Interpreter | None:
-    """None until the image is on the board."""
-    facts = found and context.look("images.python", path=found.path)
-    return Interpreter(**facts) if facts else None
+@dataclass(frozen=True)
+class InContainer:
+    """For a service whose release depends on its image. Until the board can tell, the service is pending."""
 
+    context: Context
+    meanwhile: Sequence[Resource]
+    """What the service needs whatever the image turns out to be."""
+    gpu: bool = True
 
-def awaiting(context: Context, found: Image | None, *meanwhile: Resource, gpu: bool = True) -> list[Part]:
-    return [found or Docker(), *meanwhile, Services(awaited=(context.service,), awaits_gpu=gpu)]
+    def with_image(self, wanted: settings.Image, then: Callable[[Image], list[Part]]) -> list[Part]:
+        def look(found: docker.FoundImage) -> list[Part]:
+            if found["is_stopped"]:
+                return self._pending(Docker())
+            if not found["id"]:
+                raise Blocked(
+                    f"This board has no image {wanted.name}.\nCopy it there, or set image: {{workstation: NAME}}."
+                )
+            return then(Image(wanted.name, found["id"]))
+
+        return (
+            [Later(query(docker.find_image, wanted.name), look)] if wanted.board else then(pinned(self.context, wanted))
+        )
+
+    def with_python(self, image: Image, then: Callable[[Interpreter], list[Part]]) -> list[Part]:
+        def look(facts: ImagePythonFacts | None) -> list[Part]:
+            return then(Interpreter(**facts)) if facts else self._pending(image)
+
+        return [Later(query(on_board.python, image.path), look)]
+
+    def _pending(self, image: Resource) -> list[Part]:
+        return [*self.meanwhile, Pending(self.context.name, image, self.gpu)]

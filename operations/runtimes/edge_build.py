@@ -1,8 +1,8 @@
 """Edge-LLM's native build."""
 
 from jetfleet.jetson.platform import Platform
-from jetfleet.operations.resources.cmake import GB, CMakeBuild, Edit
-from jetfleet.operations.resources.venv import Venv
+from jetfleet.operations.resources.store.cmake import GB, CMakeBuild, Edit
+from jetfleet.operations.resources.store.venv import Venv
 from jetfleet.pins.origins import Blob, Checkout
 
 PLUGIN = "libNvInfer_edgellm_plugin.so"
@@ -37,4 +37,4 @@ def native_build(
     # The toolchain file goes by the link, whatever the flags say.
     edits = (Edit(TOOLCHAIN, "/usr/local/cuda/", f"{board.toolkit.home}/"), Edit("CMakeLists.txt", "", SHIM_FOR_ALL))
     outputs = (f"**/{PLUGIN}*", "**/*_edgellm_runtime*.so")
-    return CMakeBuild("edge-llm", origin, subdir, flags, "all", outputs, board, True, 4 * GB, edits)
+    return CMakeBuild("edge-llm", origin, subdir, flags, "all", outputs, board, True, 4 * GB, edits, after=(venv,))

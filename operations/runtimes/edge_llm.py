@@ -6,23 +6,22 @@ from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 
+from jetfleet.engine.context import Context
 from jetfleet.jetson import torch as torches
 from jetfleet.jetson.edge_llm import RELEASES, WHEEL_VERSION, default_version, fuses_wrongly, has_wheel, versions_for
 from jetfleet.jetson.platform import Platform
-from jetfleet.operations.api import CHAT_ROUTES, Api
-from jetfleet.operations.memory import EDGE_LLM_OVERHEAD, Demand
-from jetfleet.operations.release import Gate, Release, cache_of, service_user
-from jetfleet.operations.resources.model import ModelFiles
-from jetfleet.operations.resources.packages import TENSORRT, Packages, cuda_toolkit
-from jetfleet.operations.resources.services import Services
-from jetfleet.operations.resources.stored import StoredFolder
-from jetfleet.operations.resources.trees import Links, Tree
-from jetfleet.operations.resources.venv import Venv
+from jetfleet.memory.demand import MIB, Demand
+from jetfleet.operations.resources.host.packages import TENSORRT, Packages, cuda_toolkit
+from jetfleet.operations.resources.serving.chat_api import CHAT_ROUTES, Api
+from jetfleet.operations.resources.serving.release import Gate, Release, cache_of, service_user
+from jetfleet.operations.resources.store.folder import StoredFolder
+from jetfleet.operations.resources.store.model import ModelFiles
+from jetfleet.operations.resources.store.trees import Links, Tree
+from jetfleet.operations.resources.store.venv import Venv
 from jetfleet.operations.runtimes import python
 from jetfleet.operations.runtimes.base import (
     IN_PLAIN_SIGHT,
     ON_LOOPBACK,
-    Context,
     Part,
     Runtime,
     describe,
@@ -39,6 +38,8 @@ from jetfleet.settings.values import CMakeFlag, Number, Text, matching
 from jetfleet.text import fingerprint
 
 UPSTREAM = "https://github.com/NVIDIA/TensorRT-Edge-LLM"
+# An allowance, not a measurement, for the CUDA context, TensorRT and Python.
+OVERHEAD = 2048 * MIB
 TO_RUN = Packages((TENSORRT,))
 TO_BUILD = Packages(("libnvinfer-dev", "libnvonnxparsers-dev", "python3-dev"))
 WHEEL_CHECK = "import tensorrt, tensorrt_edgellm.runtime as runtime; runtime.load()"
@@ -92,7 +93,7 @@ class EdgeLlm(Runtime):
         return Api(self.model.name, self.context, self._max_input, refused=("return_token_ids",), routes=routes)
 
     def refusal(self, context: Context) -> str | None:
-        board, key = context.board, f"services.{context.service}"
+        board, key = context.board, f"services.{context.name}"
         if not (possible := versions_for(board)):
             return f"Edge-LLM needs Thor, or Orin with JetPack 6.2; {describe(board)}.\nSet {key}.runtime to llama_cpp."
         if self.install == "wheel" and not has_wheel(self.version or WHEEL_VERSION, board):
@@ -108,14 +109,14 @@ class EdgeLlm(Runtime):
 
     def demand(self, context: Context) -> Demand:
         weights = self._weights(context)
-        demand = Demand.of(weights, self.context, "f16", EDGE_LLM_OVERHEAD, self.batch_size)
+        demand = Demand.of(weights, self.context, "f16", OVERHEAD, self.batch_size)
         if RELEASES[self._version(context.board)].has_new_server:
             return demand
         # Its first start exports the model, which takes up to three times the weights. Nothing else is loaded yet.
         return replace(demand, overhead=max(demand.overhead, 2 * weights.size - demand.kv))
 
     def resources(self, context: Context) -> list[Part]:
-        board, name = context.board, context.service
+        board, name = context.board, context.name
         version = self._version(board)
         from_source = self.install == "source" or self.source or self.cmake_flags or not has_wheel(version, board)
         venv, env, parts = self._built(context, version) if from_source else self._from_wheel(context, version)
@@ -145,7 +146,7 @@ class EdgeLlm(Runtime):
             summary=self.summary(model=model.summary, version=version, venv=venv.path, context=str(self.context)),
             cache=cache,
         )
-        return [TO_RUN, cuda_toolkit(board), *([TO_BUILD] if from_source else []), Services((release,))]
+        return [TO_RUN, cuda_toolkit(board), *([TO_BUILD] if from_source else []), release]
 
     @property
     def _max_input(self) -> int:
@@ -180,7 +181,7 @@ class EdgeLlm(Runtime):
         # The builder needs transformers to convert a tokenizer that has no tokenizer.json.
         extras = "server" if "tokenizer.json" in self._weights(context).names else "server,server-tools"
         needs = Needs(Project.beside_inventory(context.pins), (f"tensorrt-edgellm[{extras}]=={version}",), is_ours=True)
-        user = service_user(context.service, context.board)
+        user = service_user(context.name, context.board)
         venv = python.venv(context, needs, self._torch_to_read(context), True, user, check=WHEEL_CHECK)
         return venv, python.environment(venv), []
 
@@ -194,7 +195,7 @@ class EdgeLlm(Runtime):
         return venv, env | {"EDGELLM_PLUGIN_PATH": f"{build.folder}/{PLUGIN}"}, [build, tree]
 
     def _venv(self, context: Context, source: Source, version: str) -> Venv:
-        project, user = Project.of(context.pins, source, context.settings), service_user(context.service, context.board)
+        project, user = Project.of(context.pins, source, context.settings), service_user(context.name, context.board)
         if RELEASES[version].has_new_server:
             needs = Needs(project, files=("pyproject.toml",), extras=("server", "server-tools", "native-build"))
             return python.venv(

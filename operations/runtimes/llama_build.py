@@ -6,23 +6,25 @@ from typing import Annotated, Literal
 from packaging.version import Version
 from pydantic import Field
 
+from jetfleet.engine.context import Context
+from jetfleet.files.helper.serving.formats import GpuProof
 from jetfleet.jetson.platform import Platform
 from jetfleet.jetson.tables import FAULTY_NVCC
-from jetfleet.operations.memory import Demand
-from jetfleet.operations.resources.cmake import CMakeBuild, Edit
-from jetfleet.operations.resources.model import ModelFiles
-from jetfleet.operations.resources.packages import Packages
-from jetfleet.operations.runtimes.base import Context, Runtime
+from jetfleet.memory.demand import Demand
+from jetfleet.operations.resources.host.packages import Packages
+from jetfleet.operations.resources.store.cmake import CMakeBuild, Edit
+from jetfleet.operations.resources.store.model import ModelFiles
+from jetfleet.operations.runtimes.base import Runtime
 from jetfleet.pins import models
 from jetfleet.pins.origins import Blob, Checkout
 from jetfleet.settings.python import Backend
 from jetfleet.settings.sources import ModelSetting
-from jetfleet.settings.values import CMakeFlag, Number
+from jetfleet.settings.values import CMakeFlag, Number, Options
 
 UPSTREAM = "https://github.com/ggml-org/llama.cpp"
 LIBRARIES = Packages(("libgomp1",))
 # The layer count only echoes the request, so a buffer on the GPU is required as well.
-ON_GPU = {
+ON_GPU: GpuProof = {
     "proof": [r"offloaded ([1-9]\d*)/\1 layers to GPU", r"CUDA0 +model buffer size"],
     "clues": r"GPU|CUDA|NvRm|NvMap|model buffer size|llama\.cpp (backend|binary|library)",
     "advice": "If the CPU is what you want, set backend: cpu.",
@@ -31,23 +33,10 @@ ON_GPU = {
 FOR_OLD_NVCC = Edit("ggml/src/ggml-cuda/mmq-few.cu", f"{' ' * 16}if constexpr (unaligned)", f"{' ' * 16}if (unaligned)")
 
 
-class OnLlamaCpp(Runtime):
-    model: ModelSetting
-    """repo:QUANT on Hugging Face, a path on the workstation, or a mapping."""
-    context: Annotated[Number, Field(ge=1)] = 2048
-    """Tokens."""
-    kv_cache: Literal["f16", "bf16", "q8_0", "q4_0"] = "f16"
-    """The type of the KV cache. CUDA has fast kernels for these."""
+class BuildSettings(Options):
     backend: Backend = "cuda"
     cmake_flags: tuple[CMakeFlag, ...] = ()
     """Given after jetfleet's own, so they win."""
-
-    def weights(self, context: Context) -> ModelFiles:
-        return ModelFiles(self.model.name, models.gguf(context.pins, self.model, context.settings).files)
-
-    def demand_with(self, context: Context, overhead: int) -> Demand:
-        weights = models.gguf(context.pins, self.model, context.settings)
-        return replace(Demand.of(weights, self.context, self.kv_cache, overhead), kv_types=("q8_0", "q4_0"))
 
     def build(self, board: Platform, source: Blob | Checkout, subdir: str, target: str, output: str) -> CMakeBuild:
         outputs, cuda = ("bin/*", f"bin/{output}"), self.backend == "cuda"
@@ -80,3 +69,19 @@ class OnLlamaCpp(Runtime):
             }
             flags |= {"CMAKE_CUDA_FLAGS": "-Xcicc -O1"} if board.toolkit.nvcc in FAULTY_NVCC else {}
         return (*(f"-D{name}={value}" for name, value in flags.items()), *self.cmake_flags)
+
+
+class OnLlamaCpp(BuildSettings, Runtime):
+    model: ModelSetting
+    """repo:QUANT on Hugging Face, a path on the workstation, or a mapping."""
+    context: Annotated[Number, Field(ge=1)] = 2048
+    """Tokens."""
+    kv_cache: Literal["f16", "bf16", "q8_0", "q4_0"] = "f16"
+    """The type of the KV cache. CUDA has fast kernels for these."""
+
+    def weights(self, context: Context) -> ModelFiles:
+        return ModelFiles(self.model.name, models.gguf(context.pins, self.model, context.settings).files)
+
+    def demand_with(self, context: Context, overhead: int) -> Demand:
+        weights = models.gguf(context.pins, self.model, context.settings)
+        return replace(Demand.of(weights, self.context, self.kv_cache, overhead), kv_types=("q8_0", "q4_0"))

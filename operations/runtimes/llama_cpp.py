@@ -5,12 +5,13 @@ from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 
+from jetfleet.engine.context import Context
+from jetfleet.files.helper.serving.formats import GpuProof
 from jetfleet.jetson.platform import Platform
-from jetfleet.operations.api import CHAT_ROUTES, Api
-from jetfleet.operations.memory import LLAMA_CPP_OVERHEAD, Demand
-from jetfleet.operations.release import Gate, Release
-from jetfleet.operations.resources.services import Services
-from jetfleet.operations.runtimes.base import IN_PLAIN_SIGHT, ON_LOOPBACK, Context, Part
+from jetfleet.memory.demand import MIB, Demand
+from jetfleet.operations.resources.serving.chat_api import CHAT_ROUTES, Api
+from jetfleet.operations.resources.serving.release import Gate, Release
+from jetfleet.operations.runtimes.base import IN_PLAIN_SIGHT, ON_LOOPBACK, Part
 from jetfleet.operations.runtimes.llama_build import LIBRARIES, ON_GPU, UPSTREAM, OnLlamaCpp
 from jetfleet.pins import sources
 from jetfleet.settings.sources import Source, SourceSetting
@@ -18,8 +19,10 @@ from jetfleet.settings.values import Number
 
 DEFAULT_SOURCE = Source(git=UPSTREAM, ref="f5e6915c28f10330885fcb9243a93ae98d3115ab")
 ROUTES = (*CHAT_ROUTES, "/v1/completions", "/v1/embeddings", "/v1/responses", "/v1/messages")
+# An allowance, not a measurement, for the CUDA context and the compute buffers.
+OVERHEAD = 500 * MIB
 LAYER_FLAGS = ("-ngl", "--gpu-layers", "--n-gpu-layers")
-PARTLY_ON_GPU = ON_GPU | {"proof": [r"offloaded [1-9]\d*/\d+ layers to GPU", ON_GPU["proof"][1]]}
+PARTLY_ON_GPU: GpuProof = ON_GPU | {"proof": [r"offloaded [1-9]\d*/\d+ layers to GPU", ON_GPU["proof"][1]]}
 USE_INSTEAD = {
     **dict.fromkeys(("--host", "LLAMA_ARG_HOST"), ON_LOOPBACK),
     **dict.fromkeys(("--port", "LLAMA_ARG_PORT"), "set port"),
@@ -58,24 +61,17 @@ class LlamaCpp(OnLlamaCpp):
         return Api(self.model.name, self.context, shares_context=True, headers=self.key_headers(), routes=ROUTES)
 
     def refusal(self, context: Context) -> str | None:
-        board = context.board
-        if board.l4t_major < 34 and self.source.ref == DEFAULT_SOURCE.ref:
-            return (
-                f"Today's llama.cpp needs C++17 and CUDA 11; this board has JetPack {board.jetpack} (L4T {board.l4t}), "
-                f"with GCC 7 and CUDA 10.\nSet services.{context.service}.source to an older or patched llama.cpp"
-                + (", or flash JetPack 5." if board.family == "xavier" else ".")
-            )
-        return None
+        return too_new(self.source, context.board, f"services.{context.name}.source")
 
     def demand(self, context: Context) -> Demand:
-        return self.demand_with(context, LLAMA_CPP_OVERHEAD + (self._prompt_cache(context.board) << 20))
+        return self.demand_with(context, OVERHEAD + (self._prompt_cache(context.board) << 20))
 
     def resources(self, context: Context) -> list[Part]:
         source, model = sources.origin(context.pins, self.source, context.settings), self.weights(context)
         build = self.build(context.board, source, self.source.subdir, "llama-server", "llama-server")
         server = (f"{build.folder}/llama-server", "--model", model.first_file)
         release = Release(
-            service=context.service,
+            service=context.name,
             command=(*server, "--host", "127.0.0.1", "--port", str(self.port), *self.args),
             env={**self._environment(context.board), **self.env},
             port=self.port,
@@ -87,7 +83,7 @@ class LlamaCpp(OnLlamaCpp):
             needs=(build, model),
             summary=self.summary(model=model.summary, build=build.path),
         )
-        return [LIBRARIES, Services((release,))]
+        return [LIBRARIES, release]
 
     def _environment(self, board: Platform) -> dict[str, str]:
         """Variables, not flags: an older llama.cpp ignores those that it does not know."""
@@ -118,3 +114,13 @@ class LlamaCpp(OnLlamaCpp):
         mebibytes = board.ram >> 20
         suited = 0 if mebibytes < 12_000 else 512 if mebibytes < 48_000 else 2048
         return suited if self.prompt_cache is None else self.prompt_cache
+
+
+def too_new(source: Source, board: Platform, setting: str) -> str | None:
+    if board.l4t_major < 34 and source.ref == DEFAULT_SOURCE.ref:
+        return (
+            f"Today's llama.cpp needs C++17 and CUDA 11; this board has JetPack {board.jetpack} (L4T {board.l4t}), "
+            f"with GCC 7 and CUDA 10.\nSet {setting} to an older or patched llama.cpp"
+            + (", or flash JetPack 5." if board.family == "xavier" else ".")
+        )
+    return None

@@ -2,22 +2,25 @@
 
 import json
 import re
+from functools import partial
 from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 
+from jetfleet.engine.context import Context
 from jetfleet.errors import HostError
+from jetfleet.files.helper.serving.formats import GpuProof
 from jetfleet.jetson.interpreter import Interpreter
-from jetfleet.operations.api import CHAT_ROUTES, QUESTION, Api
-from jetfleet.operations.memory import LLAMAFARM_OVERHEAD, Demand
-from jetfleet.operations.release import Container, Gate, Release, home_of, service_user
-from jetfleet.operations.resources.cmake import CMakeBuild
-from jetfleet.operations.resources.image import Image
-from jetfleet.operations.resources.model import ModelFiles
-from jetfleet.operations.resources.services import Services
-from jetfleet.operations.resources.trees import Links, Tree
+from jetfleet.jetson.platform import Platform
+from jetfleet.memory.demand import MIB, Demand
+from jetfleet.operations.resources.serving.chat_api import CHAT_ROUTES, QUESTION, Api
+from jetfleet.operations.resources.serving.release import Container, Gate, Release, home_of, service_user
+from jetfleet.operations.resources.store.cmake import CMakeBuild
+from jetfleet.operations.resources.store.image import Image
+from jetfleet.operations.resources.store.model import ModelFiles
+from jetfleet.operations.resources.store.trees import Links, Tree
 from jetfleet.operations.runtimes import containers, python
-from jetfleet.operations.runtimes.base import ON_LOOPBACK, Context, Part, describe
+from jetfleet.operations.runtimes.base import ON_LOOPBACK, Part, describe
 from jetfleet.operations.runtimes.llama_build import LIBRARIES, ON_GPU, UPSTREAM, OnLlamaCpp
 from jetfleet.pins import models, sources
 from jetfleet.pins.project import Project
@@ -28,6 +31,8 @@ from jetfleet.settings.sources import Checkpoint, CheckpointSetting, Source, Sou
 from jetfleet.settings.values import Number
 
 DEFAULT_SOURCE = Source(git="https://github.com/llama-farm/llamafarm", ref="v0.0.34")
+# An allowance, not a measurement, for the CUDA context, the compute buffers and Python with torch.
+OVERHEAD = 1100 * MIB
 SERVER = "runtimes/universal"
 PYTHONS = ((3, 10), (3, 13))
 # A hub cache names a snapshot by its commit. Any name will do for the only one.
@@ -42,7 +47,7 @@ ENCODERS: dict[str, tuple[str, dict[str, object]]] = {
     "classifier_model": ("/v1/classify", {"texts": [QUESTION]}),
     "reranker_model": ("/v1/rerank", {"query": QUESTION, "documents": ["Paris"]}),
 }
-ALL_ON_GPU = ON_GPU | {"proof": [*ON_GPU["proof"], "Device: cuda"], "clues": f"{ON_GPU['clues']}|Device"}
+ALL_ON_GPU: GpuProof = ON_GPU | {"proof": [*ON_GPU["proof"], "Device: cuda"], "clues": f"{ON_GPU['clues']}|Device"}
 USE_INSTEAD = {
     "LF_RUNTIME_HOST": ON_LOOPBACK,
     "LF_RUNTIME_PORT": "set port",
@@ -86,16 +91,16 @@ class LlamaFarm(OnLlamaCpp):
         if board.l4t_major < 36 or not (self.image or _suits(board.python)):
             return (
                 f"LlamaFarm needs Python 3.10 to 3.13, as on JetPack 6 and 7; {describe(board)}, with Python "
-                f"{board.python.minor}.\nSet services.{context.service}.runtime to llama_cpp, for the same models."
+                f"{board.python.minor}.\nSet services.{context.name}.runtime to llama_cpp, for the same models."
             )
         return None
 
     def demand(self, context: Context) -> Demand:
         encoders = sum(files.size for files in self._encoder_files(context).values())
-        return self.demand_with(context, LLAMAFARM_OVERHEAD + encoders)
+        return self.demand_with(context, OVERHEAD + encoders)
 
     def resources(self, context: Context) -> list[Part]:
-        pins, settings, board, name = context.pins, context.settings, context.board, context.service
+        pins, settings, board = context.pins, context.settings, context.board
         tree, model = Tree("llamafarm", sources.origin(pins, self.source, settings)), self.weights(context)
         version = sources.line_in(pins, tree.source, f"{self.source.subdir}/llama-cpp-version.txt".lstrip("/"))
         if not re.fullmatch(r"\w[\w.-]*", version):
@@ -103,11 +108,26 @@ class LlamaFarm(OnLlamaCpp):
         build = self.build(
             board, sources.origin(pins, Source(git=UPSTREAM, ref=version), settings), "", "llama", "libllama.so"
         )
-        image = containers.image(context, self.image) if self.image else None
-        inside = self._inside(context, image)
-        cuda, encoders = self.backend == "cuda", self._encoder_files(context)
-        if self.image and not inside:
-            return containers.awaiting(context, image, tree, model, build, *encoders.values(), gpu=cuda)
+        rest = partial(self._with_python, context, tree, model, build, version)
+        if not self.image:
+            return rest(None)
+        meanwhile = (tree, model, build, *self._encoder_files(context).values())
+        container = containers.InContainer(context, meanwhile, gpu=self.backend == "cuda")
+        return container.with_image(self.image, lambda image: container.with_python(image, lambda p: rest((image, p))))
+
+    def _with_python(
+        self,
+        context: Context,
+        tree: Tree,
+        model: ModelFiles,
+        build: CMakeBuild,
+        version: str,
+        inside: tuple[Image, Interpreter] | None,
+    ) -> list[Part]:
+        pins, settings, board, name = context.pins, context.settings, context.board, context.name
+        cuda, encoders, image = self.backend == "cuda", self._encoder_files(context), inside[0] if inside else None
+        if inside:
+            _require_suitable(*inside, board)
         needs = Needs(
             Project.of(pins, self.source, settings),
             files=(f"{SERVER}/pyproject.toml",),
@@ -136,7 +156,7 @@ class LlamaFarm(OnLlamaCpp):
             # llama.cpp is built on the board, against the board's toolkit.
             container=Container(image.tag, (board.toolkit.home,) if cuda else ()) if image else None,
         )
-        return [LIBRARIES, Services((release,))]
+        return [LIBRARIES, release]
 
     @property
     def _model_id(self) -> str:
@@ -165,17 +185,6 @@ class LlamaFarm(OnLlamaCpp):
             # It would answer a part of a long prompt as if that were all.
             "defaults": {"auto_truncate": False},
         }
-
-    def _inside(self, context: Context, image: Image | None) -> tuple[Image, Interpreter] | None:
-        found = containers.python_in(context, image)
-        if not (image and found):
-            return None
-        if not _suits(found) or found.glibc < context.board.python.glibc:
-            raise HostError(
-                f"{image.name} has Python {found.minor} and glibc 2.{found.glibc}; wanted Python 3.10 to 3.13, and the "
-                f"board's glibc 2.{context.board.python.glibc} or newer.\nChoose an image for this JetPack."
-            )
-        return image, found
 
     def _links(self, version: str, build: CMakeBuild, by_id: dict[str, ModelFiles]) -> Links:
         """The library where the loader looks, and the models in a cache of the hub."""
@@ -212,3 +221,11 @@ def _encoder_id(model: Checkpoint) -> str:
 
 def _suits(python: Interpreter) -> bool:
     return PYTHONS[0] <= python.release <= PYTHONS[1]
+
+
+def _require_suitable(image: Image, found: Interpreter, board: Platform) -> None:
+    if not _suits(found) or found.glibc < board.python.glibc:
+        raise HostError(
+            f"{image.name} has Python {found.minor} and glibc 2.{found.glibc}; wanted Python 3.10 to 3.13, and the "
+            f"board's glibc 2.{board.python.glibc} or newer.\nChoose an image for this JetPack."
+        )

@@ -3,16 +3,16 @@
 from dataclasses import replace
 from importlib.resources import files
 
+from jetfleet.engine.context import Context
 from jetfleet.errors import HostError
 from jetfleet.jetson import torch as torches
 from jetfleet.jetson.interpreter import Interpreter
 from jetfleet.jetson.platform import Platform
 from jetfleet.jetson.torch import TorchBuild
-from jetfleet.operations.resources.base import Resource
-from jetfleet.operations.resources.image import Image
-from jetfleet.operations.resources.user import BUILDER, User, gpu_user
-from jetfleet.operations.resources.venv import Venv, VenvNames
-from jetfleet.operations.runtimes.base import Context, describe
+from jetfleet.operations.resources.host.user import BUILDER, User, gpu_user
+from jetfleet.operations.resources.store.image import Image
+from jetfleet.operations.resources.store.venv import Venv
+from jetfleet.operations.runtimes.base import describe
 from jetfleet.pins.project import Project
 from jetfleet.pins.python import Needs, lock
 from jetfleet.settings.python import OwnTorch, Torch, VenvSettings
@@ -27,12 +27,11 @@ def too_old(board: Platform) -> str | None:
     return None
 
 
-def named_venv(context: Context, settings: VenvSettings) -> list[Resource]:
+def named_venv(context: Context, settings: VenvSettings) -> Venv:
     if refusal := too_old(context.board):
-        raise HostError(f"venvs.{context.service}: {refusal}")
+        raise HostError(f"venvs.{context.name}: {refusal}")
     needs = needs_of(Project.beside_inventory(context.pins), settings.requirements, settings.extras)
-    made = venv(context, needs, settings.torch, settings.backend == "cuda", gpu_user(BUILDER.name, context.board))
-    return [made, VenvNames({context.service: made.path})]
+    return venv(context, needs, settings.torch, settings.backend == "cuda", gpu_user(BUILDER.name, context.board))
 
 
 def needs_of(project: Project, requirements: tuple[str, ...] | str | None, extras: tuple[str, ...]) -> Needs:
@@ -53,10 +52,10 @@ def venv(
     image, python = inside or (None, context.board.python)
     build = torch if isinstance(torch, TorchBuild) else choose_torch(torch, context.board, python, gpu)
     needs = replace(needs, always_torch=needs.always_torch or torch != "auto")
-    locked = lock(context.pins, context.service, needs, python, build, context.settings.mirrors)
-    service = context.settings.services[context.service] if user.name != BUILDER.name else None
+    locked = lock(context.pins, context.name, needs, python, build, context.settings.mirrors)
+    service = context.settings.services[context.name] if user.name != BUILDER.name else None
     env = {name: v.value if isinstance(v, Secret) else v for name, v in service.env.items()} if service else {}
-    return Venv(context.service, locked, python, build, context.board, user, gpu, image, check, env)
+    return Venv(context.name, locked, python, build, context.board, user, gpu, image, check, env)
 
 
 def choose_torch(setting: Torch, board: Platform, python: Interpreter, gpu: bool) -> TorchBuild:

@@ -6,20 +6,21 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationInfo, model_validator
 
-from jetfleet.operations.api import CHAT_ROUTES, Api
-from jetfleet.operations.memory import VLLM_OVERHEAD, Demand
-from jetfleet.operations.release import Container, Gate, Release, cache_of
-from jetfleet.operations.resources.derived_image import DerivedImage
-from jetfleet.operations.resources.image import Image
-from jetfleet.operations.resources.model import ModelFiles
-from jetfleet.operations.resources.services import Services
-from jetfleet.operations.resources.stored import StoredFolder
-from jetfleet.operations.resources.trees import Links, Tree
+from jetfleet.engine.context import Context
+from jetfleet.files.helper.serving.formats import GpuProof
+from jetfleet.jetson.interpreter import Interpreter
+from jetfleet.memory.demand import MIB, Demand
+from jetfleet.operations.resources.serving.chat_api import CHAT_ROUTES, Api
+from jetfleet.operations.resources.serving.release import Container, Gate, Release, cache_of
+from jetfleet.operations.resources.store.derived_image import DerivedImage
+from jetfleet.operations.resources.store.folder import StoredFolder
+from jetfleet.operations.resources.store.image import Image
+from jetfleet.operations.resources.store.model import ModelFiles
+from jetfleet.operations.resources.store.trees import Links, Tree
 from jetfleet.operations.runtimes import containers, python, vllm_arguments, vllm_recipe
 from jetfleet.operations.runtimes.base import (
     IN_PLAIN_SIGHT,
     ON_LOOPBACK,
-    Context,
     Part,
     Runtime,
     describe,
@@ -47,7 +48,9 @@ ROUTES = (
     "/v1/messages",
     "/v1/audio/transcriptions",
 )
-ON_GPU = {"proof": ["device_config=cuda"], "clues": "device_config|platform|CUDA", "advice": "Check image."}
+# An allowance, not a measurement, for the CUDA context and Python with torch.
+OVERHEAD = 1024 * MIB
+ON_GPU: GpuProof = {"proof": ["device_config=cuda"], "clues": "device_config|platform|CUDA", "advice": "Check image."}
 USE_INSTEAD = {
     **dict.fromkeys(("--host", "--uds"), ON_LOOPBACK),
     "--api-key": IN_PLAIN_SIGHT,
@@ -93,7 +96,7 @@ class Vllm(Runtime):
         if not isinstance(given, dict) or not isinstance(given.get("recipe"), str):
             return given
         folder = info.context["folder"] if info.context else Path()
-        return vllm_recipe.underneath(given, folder / Path(given["recipe"]).expanduser())
+        return vllm_recipe.with_defaults_of(given, folder / Path(given["recipe"]).expanduser())
 
     @model_validator(mode="after")
     def _mods_are_there(self) -> "Vllm":
@@ -107,14 +110,15 @@ class Vllm(Runtime):
         return self
 
     def api(self) -> Api:
-        return Api(self.served_name or self.model.name, self.context, headers=self.key_headers(), routes=ROUTES)
+        name, parser = self.served_name or self.model.name, None if self.tool_call_parser else "tool_call_parser"
+        return Api(name, self.context, headers=self.key_headers(), routes=ROUTES, tools_need=parser)
 
     def refusal(self, context: Context) -> str | None:
         board = context.board
         if board.l4t_major < 36:
             return (
                 f"vLLM needs Thor, or Orin with JetPack 6 or 7; {describe(board)}.\n"
-                f"Set services.{context.service}.runtime to llama_cpp."
+                f"Set services.{context.name}.runtime to llama_cpp."
             )
         weights = self._weights(context)
         # The one such format for which vLLM has no slower kernels to fall back on.
@@ -129,23 +133,32 @@ class Vllm(Runtime):
 
     def demand(self, context: Context) -> Demand:
         kv_type, draft = "fp8" if "fp8" in self.kv_cache else "f16", self._draft(context)
-        overhead = VLLM_OVERHEAD + (draft.size if draft else 0)
+        overhead = OVERHEAD + (draft.size if draft else 0)
         inside = Demand.of(self._weights(context), self.context or 0, kv_type, overhead)
         return inside.within(int(self.memory_fraction * context.board.ram))
 
     def resources(self, context: Context) -> list[Part]:
-        board, name = context.board, context.service
+        container = containers.InContainer(context, [self._model(context), *filter(None, [self._draft(context)])])
+
+        def in_image(base: Image) -> list[Part]:
+            if not (self.pip or self.mods):
+                return [self._release(context, base, base)]
+            return container.with_python(
+                base, lambda py: [self._release(context, base, self._baked(context, base, py))]
+            )
+
+        return container.with_image(self.image or _default_image(context), in_image)
+
+    def _release(self, context: Context, base: Image, image: Image) -> Release:
+        board, name = context.board, context.name
         weights, arguments, api = self._weights(context), self._arguments(), self.api()
-        model, drafting = ModelFiles(self.model.name, weights.files), list[StoredFolder]()
+        model, drafting = self._model(context), list[StoredFolder]()
         if draft := self._draft(context):
             # vLLM tells the method from the draft model's name, so its path keeps the name.
             drafting = [draft, named := Links(draft.name, {draft.name: draft.folder}, {})]
             arguments = vllm_arguments.with_draft_at(arguments, draft.name, f"{named.folder}/{draft.name}")
         if vllm_arguments.has_mistral_tokenizer(self.args, weights.names):
             api = replace(api, thinking=None, refused=("chat_template_kwargs",))
-        base = containers.image(context, self.image or _default_image(context))
-        if not base or not (image := self._baked(context, base)):
-            return containers.awaiting(context, base, model, *drafting)
         cache = f"vllm-{base.path.rpartition('/')[2]}"
         env = {
             # vLLM, Triton, FlashInfer and torch all keep what they compile under HOME.
@@ -155,7 +168,7 @@ class Vllm(Runtime):
             "GLOO_SOCKET_IFNAME": "lo",
             **python.triton(board, "/usr/local/cuda"),
         }
-        release = Release(
+        return Release(
             service=name,
             command=("vllm", "serve", model.folder, *arguments),
             env={**env, **self.env},
@@ -168,7 +181,9 @@ class Vllm(Runtime):
             cache=cache,
             container=Container(image.tag),
         )
-        return [Services((release,))]
+
+    def _model(self, context: Context) -> ModelFiles:
+        return ModelFiles(self.model.name, self._weights(context).files)
 
     def _weights(self, context: Context) -> models.Weights:
         weights = models.checkpoint(context.pins, self.model, context.settings)
@@ -179,12 +194,7 @@ class Vllm(Runtime):
             return None
         return ModelFiles(draft.name, models.checkpoint(context.pins, draft, context.settings).files)
 
-    def _baked(self, context: Context, base: Image) -> Image | None:
-        """None until the base is there to look into."""
-        if not (self.pip or self.mods):
-            return base
-        if not (inside := containers.python_in(context, base)):
-            return None
+    def _baked(self, context: Context, base: Image, inside: Interpreter) -> Image:
         index, pins = context.settings.mirrors.python, context.pins
         additions = lock_additions(pins, base.digest, self.pip, inside, index) if self.pip else None
         additions = additions if additions and additions.packages else None

@@ -25,7 +25,7 @@ DROPPED = ("--host", "--distributed-executor-backend")
 PARALLEL = ("-tp", "--tensor-parallel-size", "-pp", "--pipeline-parallel-size")
 
 
-def underneath(given: dict[str, Any], path: Path) -> dict[str, Any]:
+def with_defaults_of(given: dict[str, Any], path: Path) -> dict[str, Any]:
     """What the inventory says wins. Its env, args and mods add to the recipe's."""
     try:
         written = _read(path)

@@ -11,6 +11,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count, pairwise
 
+from jetfleet.files.helper.core.calls import name_of
+from jetfleet.files.helper.host import packages
+from jetfleet.files.helper.serving import switch
+from jetfleet.files.helper.store import blobs, build, images, trees
 from tests.faults.scenarios import PUSHED, Scenario
 from tests.lab import forked
 from tests.lab.harness import ROOT, Fleet, eventually
@@ -22,9 +26,9 @@ OF_THE_MIRROR = {
     "429": {"status": 429},
     "500": {"status": 500},
 }
-DOWNLOADING = ("packages.install", "blobs.fetch", "build.make", "trees.make", "images.pull")
+DOWNLOADING = tuple(map(name_of, (packages.install, blobs.fetch, build.make, trees.make, images.pull)))
 # The switch is where a mistake would cost most, so each of its thirds is hit.
-PARTS = {"switch.apply": 3}
+PARTS = {name_of(switch.apply): 3}
 UNSETTLED = ("/run/systemd/system.control/jetfleet-chat.service", "/run/jetfleet/jobs/switch/job.json")
 _versions = count(1)
 
@@ -65,11 +69,11 @@ def cases_of(scenario, steps, seed):
     for number, (step, seconds) in enumerate(steps):
         parts = PARTS.get(step, 1)
         # Pieces of a push are all alike.
-        for part in range(parts) if step != "blobs.append" or steps[number - 1][0] != step else ():
+        for part in range(parts) if step != name_of(blobs.append) or steps[number - 1][0] != step else ():
             cases += [
                 Case(number, step, fault, seconds * (part + chance.random()) / parts) for fault in shuffled(ANYWHERE)
             ]
-        if step in DOWNLOADING and (scenario.name != PUSHED or step == "packages.install"):
+        if step in DOWNLOADING and (scenario.name != PUSHED or step == name_of(packages.install)):
             cases += [Case(number, step, fault, 0) for fault in shuffled(OF_THE_MIRROR)]
     return cases
 

@@ -10,7 +10,7 @@ sys.path.insert(0, os.path.join(os.path.dirname(__file__), "..", "..", "files"))
 
 @pytest.fixture
 def root(tmp_path, monkeypatch):
-    from helper import layout
+    from helper.core import layout
 
     monkeypatch.setattr(layout, "ROOT", str(tmp_path / "opt"))
     monkeypatch.setattr(layout, "RUN", str(tmp_path / "run"))

@@ -4,8 +4,8 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-from helper import download
-from helper.errors import Failure
+from helper.core import download
+from helper.core.errors import Failure
 
 CONTENT = bytes(random.Random(1).choices(range(256), k=300000))
 SHA256 = hashlib.sha256(CONTENT).hexdigest()

@@ -4,8 +4,10 @@ import socket
 import time
 
 import pytest
-from helper import gate, ports, services, workshop
-from helper.errors import Failure
+from helper.core.errors import Failure
+from helper.host import ports
+from helper.serving import gate, services
+from helper.store import build_folder
 
 
 def stream(*tokens, finish="stop"):
@@ -40,13 +42,13 @@ def test_listener_that_says_nothing_is_found_and_is_not_healthy(monkeypatch):
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         port = silent.getsockname()[1]
-        assert ports.listener(port) is None
+        assert ports.holder(port) is None
         assert services.health(port, {"path": "/health"}) == "starting"
         silent.listen(1)
-        assert ports.listener(port)["pid"] == os.getpid()
+        assert ports.holder(port)["pid"] == os.getpid()
         assert services.health(port, {"path": "/health"}).startswith("no answer")
 
 
 def test_build_error_is_found_among_other_jobs_lines():
     log = ["[1/90] a.o", "b.cu(7): error: no such thing", "  thing();"] + [f"[{n}/90] c.o" for n in range(2, 60)]
-    assert workshop.relevant_lines(log).splitlines()[0] == "  b.cu(7): error: no such thing"
+    assert build_folder.relevant_lines(log).splitlines()[0] == "  b.cu(7): error: no such thing"

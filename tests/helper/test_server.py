@@ -1,31 +1,41 @@
 """The helper as a device runs it: from memory, over standard input."""
 
-import glob
 import json
-import os
 import subprocess
 import sys
+from pathlib import Path
 
 import helper
-from helper import fs
 
-LOADER = "import json,sys;s=json.loads(sys.stdin.buffer.readline().decode());m={};exec(s['boot'],m);m['start'](s)"
-SOURCES = {os.path.basename(path)[:-3]: fs.read_text(path) for path in glob.glob(helper.__path__[0] + "/*.py")}
+TOP, NAME = Path(helper.__path__[0]), "jetfleet.files.helper"
+SOURCES = {
+    ".".join((NAME, *path.relative_to(TOP).with_suffix("").parts)): path.read_text("utf-8")
+    for path in TOP.glob("*/[a-z]*.py")
+}
+SOURCES["jetfleet.plugin.device"] = (TOP.resolve().parents[1] / "jetfleet/plugin/device.py").read_text("utf-8")
+LOADER = (
+    "import json,sys;s=json.loads(sys.stdin.buffer.readline().decode());m={};"
+    "exec(s['%s.core.boot'],m);m['start'](s,'%s.core.server:serve')" % (NAME, NAME)
+)
+
+
+def call(function, *args):
+    return {"function": function, "args": args, "kwargs": {}}
 
 
 def test_every_module_loads_and_a_failed_call_is_answered(tmp_path):
     command = [sys.executable, "-IBc", LOADER]
     with subprocess.Popen(command, cwd=str(tmp_path), stdin=subprocess.PIPE, stdout=subprocess.PIPE) as device:
 
-        def ask(call, **arguments):
-            device.stdin.write(json.dumps({"call": call, "arguments": arguments}).encode() + b"\n")
+        def ask(function, *args):
+            device.stdin.write(json.dumps(call(function, *args)).encode() + b"\n")
             device.stdin.flush()
             return json.loads(device.stdout.readline().decode())
 
         device.stdin.write(json.dumps(SOURCES).encode() + b"\n")
-        for module in set(SOURCES) - {"__init__"}:
-            assert "has no attribute 'nothing'" in ask(module + ".nothing")["error"]
-        assert ask("server.batch", calls=[["fs.human_size", {"size": 1500}]]) == {"result": ["1.5 kB"]}
-        assert "No such file" in ask("fs.sha256_of", path="absent")["error"]
+        for module in SOURCES:
+            assert "has no attribute 'nothing'" in ask(module + ":nothing")["error"]
+        assert ask(NAME + ".core.calls:batch", [call(NAME + ".core.fs:human_size", 1500)]) == {"result": ["1.5 kB"]}
+        assert "No such file" in ask(NAME + ".core.fs:sha256_of", "absent")["error"]
         device.stdin.close()
     assert device.returncode == 0 and not list(tmp_path.iterdir())

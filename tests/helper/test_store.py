@@ -3,8 +3,9 @@ import os
 import tarfile
 
 import pytest
-from helper import archives, blobs, fs, store
-from helper.errors import Failure
+from helper.core import fs
+from helper.core.errors import Failure
+from helper.store import archives, blobs, store
 
 PATH = "builds/tool-1"
 
@@ -34,7 +35,7 @@ def test_harmless_changes_are_mended_in_place(folder, root, quiet):
     (folder / "mine.txt").write_text("keep me")
     assert problems() == [("größe.so.1", "mode"), ("mine.txt", "extra")]
 
-    assert store.mend(PATH, quiet)
+    assert store.mend(quiet, PATH)
 
     assert problems() == [] and (folder / "lib.so").stat().st_ino == inode
     assert [path.read_text() for path in root.glob("set-aside/*/mine.txt")] == ["keep me"]
@@ -47,7 +48,7 @@ def test_edit_that_keeps_size_and_mtime_is_seen(folder, quiet):
     os.utime(str(folder / "lib.so"), ns=(before.st_atime_ns, before.st_mtime_ns))
     assert problems() == [("größe.so.1", "touched")]
     assert problems(verify=True) == [("größe.so.1", "content")]
-    assert not store.mend(PATH, quiet)
+    assert not store.mend(quiet, PATH)
 
 
 @pytest.mark.parametrize(("name", "link"), [("../out", ""), ("/etc/out", ""), ("lib.so", "/etc/shadow")])
@@ -58,5 +59,5 @@ def test_shared_build_stays_inside_its_folder(root, quiet, name, link):
     with tarfile.open(blobs.path_of("x"), "w") as archive:
         archive.addfile(member, io.BytesIO())
     with pytest.raises(Failure, match="not a plain file or link"):
-        archives.unpack_build(PATH, "x", quiet)
+        archives.unpack_build(quiet, PATH, "x")
     assert store.observe(PATH) is None

@@ -11,7 +11,6 @@ from functools import cache
 from pathlib import Path
 
 PROGRAMS = {"jetfleet": "jetfleet.cli", "pyinfra": "pyinfra_cli.main"}
-STEPS = ("jobs.start", "blobs.append", "archives.listing", "venv_state.link", "history.append")
 
 
 @cache
@@ -30,18 +29,24 @@ def _announce_steps(address):
     """Before each request that changes a device, names it to whoever listens there, and waits to be told to go on."""
     import socket
 
-    from jetfleet.operations.session import Session
+    from jetfleet.files.helper.core import calls, history, jobs
+    from jetfleet.files.helper.store import archives, blobs, roots
+    from jetfleet.link.session import Session
 
-    listener, call = socket.socket(socket.AF_UNIX), Session.tell
+    steps = {
+        calls.name_of(function) for function in (jobs.start, blobs.append, archives.listing, roots.link, history.end)
+    }
+    listener, send = socket.socket(socket.AF_UNIX), Session.send
     listener.connect(address)
 
-    def announcing(session, name, /, *data, **arguments):
-        if name in STEPS:
-            listener.sendall(f"{os.getpid()} {arguments.get('call', name)}\n".encode())
+    def announcing(session, call):
+        if call["function"] in steps:
+            step = call["args"][1]["call"] if call["function"] == calls.name_of(jobs.start) else call
+            listener.sendall(f"{os.getpid()} {step['function']}\n".encode())
             listener.recv(1)
-        return call(session, name, *data, **arguments)
+        return send(session, call)
 
-    Session.tell = announcing
+    Session.send = announcing
 
 
 def _be(arguments, cwd, env, scratch):
@@ -67,17 +72,17 @@ def _warm_up():
     """Does once what each run would do for itself. The result has to be kept: pydantic's cache is a weak one."""
     from pyinfra.api.connectors import get_all_connectors
 
-    from jetfleet.operations import session, templates
-    from jetfleet.operations.runtimes import RUNTIMES
-    from jetfleet.settings.parse import Parser
+    from jetfleet import rendering
+    from jetfleet.link import device_code
+    from jetfleet.operations import registry
 
-    for module in (*PROGRAMS.values(), "jetfleet.cli.conduct", "jetfleet.pins.hub", "gevent.resolver.thread"):
+    for module in (*PROGRAMS.values(), "jetfleet.cli.runner", "jetfleet.pins.hub", "gevent.resolver.thread"):
         importlib.import_module(module)
     get_all_connectors()
-    session._helper_sources()
+    device_code.everything()
     for name in ("service.j2", "env.jetson.j2"):
-        templates._load(name)
-    parser = Parser(RUNTIMES)
+        rendering._load(name)
+    parser = registry.parser()
     parser.model.model_rebuild()
     return parser
 

@@ -2,10 +2,11 @@
 
 import json
 
+from jetfleet.engine.context import Context
+from jetfleet.engine.origin import Origin
 from jetfleet.jetson.platform import detect
 from jetfleet.lab.boards import BOARDS
-from jetfleet.operations.resources.services import Services
-from jetfleet.operations.runtimes.base import Context
+from jetfleet.operations.resources.serving.release import Release
 from jetfleet.pins.lockfile import Pin, PinnedFile
 from jetfleet.pins.pins import Pins
 from jetfleet.rollout.fleet import load
@@ -53,10 +54,10 @@ def context_of(folder, board, service):
     settings, pins = load(folder / "fleet.yml").settings["h"], Pins(folder)
     files = [PinnedFile(path="model", size=1, sha256="a" * 64)]
     pins.get = lambda *_: Pin(commit="a" * 40, files=files, facts={"digest": "sha256:" + "a" * 64, "line": "b1"})
-    return Context("c", board, settings, pins, look=None)
+    return Context(board, settings, pins, Origin(folder), "c")
 
 
 def release_of(folder, kind, service):
     context = context_of(folder, platform(kind), service)
-    (services,) = [part for part in context.settings.services["c"].resources(context) if isinstance(part, Services)]
-    return services.releases[0]
+    (release,) = [part for part in context.settings.services["c"].resources(context) if isinstance(part, Release)]
+    return release

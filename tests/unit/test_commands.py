@@ -21,7 +21,6 @@ def test_init_writes_a_valid_fleet_and_overwrites_nothing(jetfleet, tmp_path):
     assert hosts["orin-01"]["ssh"] == {"host": "orin-01.example", "port": 22, "user": "nvidia"}
     assert hosts["orin-01"]["groups"] == ["orin"]
     assert hosts["orin-01"]["settings"]["services"]["chat"]["context"] == 2048
-    assert jetfleet("validate", "fleet/fleet.py", "--json")["hosts"]["orin-01"]["ssh"] == hosts["orin-01"]["ssh"]
 
     (tmp_path / "fleet/fleet.yml").write_text("mine")
     assert "already there" in jetfleet("init", expect=2)

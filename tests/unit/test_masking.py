@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jetfleet.files.helper.masking import mask
+from jetfleet.files.helper.core.masking import mask
 from jetfleet.lab.content import write_files
-from jetfleet.operations.templates import env_value
 from jetfleet.pins import folders, programs
+from jetfleet.rendering import env_value
 
 FORMS = (
     str,

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jetfleet.operations.budget import Budget
-from jetfleet.operations.memory import LLAMAFARM_OVERHEAD, MIB, Demand
+from jetfleet.memory.budget import Budget
+from jetfleet.memory.demand import MIB, Demand
+from jetfleet.operations.runtimes.llamafarm import OVERHEAD as LLAMAFARM_OVERHEAD
 from jetfleet.pins import shapes
 from jetfleet.pins.lockfile import Pin, PinnedFile
 from jetfleet.pins.models import Weights

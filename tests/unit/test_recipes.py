@@ -71,5 +71,5 @@ def test_recipe_gets_nothing_that_it_did_not_ask_for(save, tmp_path):
 )
 def test_draft_model_is_provisioned_however_it_is_named(tmp_path, args):
     release = release_of(tmp_path, "thor", {"runtime": "vllm", "model": "a/b", "args": args})
-    (links,) = [path for path in release.paths if path.startswith("links/")]
+    (links,) = [path for path in release.record["needs"] if path.startswith("links/")]
     assert release.command[-1] == args[-1].replace("z/", f"/opt/jetfleet/{links}/z/")

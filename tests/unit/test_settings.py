@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jetfleet.errors import InventoryError
-from jetfleet.operations.templates import env_value
+from jetfleet.rendering import env_value
 from jetfleet.rollout.fleet import load
 from jetfleet.settings.merge import merge
 from jetfleet.text import printable

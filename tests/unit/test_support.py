@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from jetfleet.jetson.edge_llm import RELEASES, has_wheel, versions_for
-from jetfleet.operations.runtimes import RUNTIMES
+from jetfleet.operations.registry import runtimes
 from tests.unit.boards import context_of, platform
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -28,8 +28,8 @@ def test_table_of_runtimes(tmp_path):
         context = context_of(tmp_path, board, {"runtime": runtime, **own})
         return "no" if context.settings.services["c"].refusal(context) else "yes"
 
-    table = row(["Board", *(f"`{runtime}`" for runtime in RUNTIMES)]) + "|---" * (len(RUNTIMES) + 1) + "|\n"
-    table += "".join(row([name, *(cell(runtime, board) for runtime in RUNTIMES)]) for name, board in BOARDS.items())
+    table = row(["Board", *(f"`{runtime}`" for runtime in runtimes())]) + "|---" * (len(runtimes()) + 1) + "|\n"
+    table += "".join(row([name, *(cell(runtime, board) for runtime in runtimes())]) for name, board in BOARDS.items())
     assert f"\n{table}\n" in (DOCS / "boards.md").read_text(), table
 
 

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jetfleet.operations.report import Change, Outcome
+from jetfleet.engine.report import Change, Outcome
 from jetfleet.rollout.waves import Pace, Schedule, Share
 
 

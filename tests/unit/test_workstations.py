@@ -4,7 +4,7 @@ import subprocess
 import sys
 import tarfile
 
-from jetfleet.files.helper import source
+from jetfleet.files.helper.store import source
 from tests import toolchains
 
 

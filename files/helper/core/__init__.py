@@ -1,0 +1,1 @@
+"""The helper's own machinery: requests, jobs, files, processes and systemd."""

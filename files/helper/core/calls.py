@@ -1,0 +1,51 @@
+"""A call of a helper function as it travels, and running it."""
+
+import importlib
+from types import ModuleType
+from typing import Any, Callable, Dict, List, TypeVar
+
+from .typed import Json, TypedDict
+
+T = TypeVar("T")
+
+# The text of each module that the workstation has sent, by its dotted name.
+SOURCES: Dict[str, str] = {}
+_memos: List[Dict[object, Any]] = []
+
+
+class Call(TypedDict):
+    function: str
+    args: List[Any]
+    kwargs: Json
+
+
+def name_of(function: Callable[..., object]) -> str:
+    return f"{function.__module__}:{function.__name__}"
+
+
+def source_of(module: ModuleType) -> str:
+    """The text of a module that another Python is to run."""
+    return SOURCES[module.__name__]
+
+
+def run(call: Call, *first: object) -> Any:
+    module, function = call["function"].split(":")
+    return getattr(importlib.import_module(module), function)(*first, *call["args"], **call["kwargs"])
+
+
+def batch(calls: List[Call]) -> List[Any]:
+    """Runs calls that only read."""
+    _memos.append({})
+    try:
+        return [run(call) for call in calls]
+    finally:
+        _memos.pop()
+
+
+def once(key: object, look: Callable[[], T]) -> T:
+    """Within a batch nothing changes, so nothing has to be read twice."""
+    memo = _memos[-1] if _memos else {}
+    if key not in memo:
+        memo[key] = look()
+    found: T = memo[key]
+    return found

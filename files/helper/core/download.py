@@ -1,0 +1,135 @@
+"""Resumable, verified downloads. The workstation uses this too, when it downloads on the devices' behalf."""
+
+import base64
+import http.client
+import os
+import socket
+import ssl
+import time
+import urllib.error
+import urllib.request
+from typing import Any, Dict, Optional
+from urllib.parse import unquote, urlsplit
+
+from . import fs, masking
+from .errors import Failure
+from .typed import Progress
+
+# Seconds to wait after each try in a row that got no further than the one before.
+PAUSES = (1, 2, 4, 8)
+STALL_SECONDS = 60
+
+
+def fetch(
+    url: str, path: str, sha256: str, progress: Progress, size: Optional[int] = None, token: Optional[str] = None
+) -> None:
+    """`path` comes to exist only with the right content. Until then the bytes are in `path`.part."""
+    if os.path.exists(path):
+        return
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    resumed = fs.size_of(path + ".part") > 0
+    if size == 0:
+        open(path + ".part", "wb").close()
+    elif size is None or fs.size_of(path + ".part") < size:
+        _transfer_patiently(url, path + ".part", size, token, progress)
+    found = accept(path, sha256, progress)
+    if found != sha256 and resumed:
+        fetch(url, path, sha256, progress, size, token)
+    elif found != sha256:
+        raise Failure(
+            f"{shown(url)} has sha256 {found}; wanted {sha256}. Check the address, the checksum and any mirror."
+        )
+
+
+def accept(path: str, sha256: str, progress: Progress) -> str:
+    """Name `path`.part if it has this checksum and drop it if not. Returns the checksum that it had."""
+    found = fs.sha256_of(path + ".part", progress)
+    if found == sha256:
+        fs.sync(path + ".part")
+        os.rename(path + ".part", path)
+    else:
+        os.unlink(path + ".part")
+    return found
+
+
+def shown(url: str) -> str:
+    """Without a login, or the query, which is a credential in a signed URL."""
+    return masking.without_logins(url).split("?")[0]
+
+
+def open_url(
+    url: str,
+    token: Optional[str] = None,
+    headers: Optional[Dict[str, str]] = None,
+    method: str = "GET",
+    seconds: float = STALL_SECONDS,
+) -> Any:
+    parts = urlsplit(url)
+    login, _, host = parts.netloc.rpartition("@")
+    url = parts._replace(netloc=host).geturl() if login else url
+    request = urllib.request.Request(url, headers={"User-Agent": "jetfleet", **(headers or {})}, method=method)
+    if login:
+        pair = unquote(login if ":" in login else login + ":")
+        request.add_header("Authorization", "Basic " + base64.b64encode(pair.encode()).decode())
+    if token:
+        request.add_header("Authorization", "Bearer " + token)
+    return urllib.request.build_opener(_Redirects).open(request, timeout=seconds)
+
+
+class _Redirects(urllib.request.HTTPRedirectHandler):
+    """A token stays with the server that it is for."""
+
+    def redirect_request(self, req: Any, fp: Any, code: int, msg: str, headers: Any, newurl: str) -> Any:
+        request = super().redirect_request(req, fp, code, msg, headers, newurl)
+        if request and urlsplit(newurl)[:2] != urlsplit(req.full_url)[:2]:
+            request.remove_header("Authorization")
+        return request
+
+
+def _transfer_patiently(url: str, partial: str, size: Optional[int], token: Optional[str], progress: Progress) -> None:
+    furthest, failures = fs.size_of(partial), 0
+    while True:
+        asked_pause = 0
+        try:
+            return _transfer(url, partial, size, token, progress)
+        except urllib.error.HTTPError as error:
+            if error.code == 416 and fs.size_of(partial):
+                return None
+            trouble = f"{shown(url)} answered {error.code} {error.reason}."
+            if error.code not in (408, 429) and error.code < 500:
+                advice = " For a gated or private model, check hf_token." if error.code in (401, 403) else ""
+                raise Failure(trouble + advice) from None
+            retry_after = error.headers.get("Retry-After", "")
+            asked_pause = min(int(retry_after), 120) if retry_after.isdigit() else 0
+        except (
+            urllib.error.URLError,
+            http.client.HTTPException,
+            ConnectionError,
+            socket.timeout,
+            ssl.SSLError,
+        ) as error:
+            trouble = f"Could not download {shown(url)}: {getattr(error, 'reason', error)}."
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise Failure(f"{trouble} Is the clock right? It says {time.strftime('%Y-%m-%d')}.") from None
+        failures = 0 if fs.size_of(partial) > furthest else failures
+        furthest = max(furthest, fs.size_of(partial))
+        if failures == len(PAUSES):
+            raise Failure(f"{trouble} The next run resumes. For boards with no internet, set delivery: workstation.")
+        time.sleep(max(PAUSES[failures], asked_pause))
+        failures += 1
+
+
+def _transfer(url: str, partial: str, size: Optional[int], token: Optional[str], progress: Progress) -> None:
+    have = fs.size_of(partial)
+    with open_url(url, token, {"Range": f"bytes={have}-"} if have else {}) as response:
+        done = have if response.status == 206 else 0
+        total = size or (done + response.length if response.length else 0)
+        fs.require_space(partial, total - have)
+        with open(partial, "ab" if done else "wb") as file:
+            for chunk in iter(lambda: response.read(1 << 16), b""):
+                done += file.write(chunk)
+                progress("downloading", done, total)
+                if total and done > total:
+                    return
+        if response.length or done < total:
+            raise ConnectionError(f"the connection ended after {done} of {total} bytes")

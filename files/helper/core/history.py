@@ -1,0 +1,91 @@
+"""The device's record of who deployed what: one JSON object a line."""
+
+import json
+import os
+import time
+from contextlib import suppress
+from typing import Dict, List, Optional, cast
+
+from . import fs, layout, masking
+from .typed import TypedDict
+
+RECENT_BYTES = 1 << 21
+
+
+class RunRecord(TypedDict):
+    run: str
+    order: float
+    when: str
+    who: str
+    command: str
+    commit: Optional[str]
+    committed: int
+    is_edited: bool
+
+
+class ListedChange(TypedDict):
+    resource: str
+    reason: str
+    is_release: bool
+
+
+class Event(TypedDict, total=False):
+    event: str
+    changes: List[ListedChange]
+    settings: str
+    is_repair: bool
+    error: str
+    live: Dict[str, Dict[str, str]]
+    removed: List[str]
+
+
+class Entry(Event, total=False):
+    """An event with its run. The lines of state format 1 need not name the run."""
+
+    time: str
+    who: str
+    run: str
+    order: float
+    when: str
+    command: str
+    commit: Optional[str]
+    is_edited: bool
+
+
+def begin(run: RunRecord, event: str, changes: List[ListedChange], settings: str) -> None:
+    """`settings` is a fingerprint. With the same as last time and no new release, the run is only a repair."""
+    with suppress(OSError):
+        layout.prepare()
+    known = [entry["settings"] for entry in read() if entry.get("command") == "deploy" and entry["event"] == "started"]
+    is_repair = not any(change["is_release"] for change in changes) and known[-1:] in ([], [settings])
+    append(run, {"event": event, "changes": changes, "settings": settings, "is_repair": is_repair})
+
+
+def end(run: RunRecord, error: Optional[str]) -> None:
+    """A run that has taken jetfleet off the board does not start a new history."""
+    if os.path.exists(layout.stored("history.jsonl")):
+        append(run, {"event": "failed", "error": error} if error else {"event": "finished"})
+
+
+def append(run: RunRecord, entry: Event) -> None:
+    said = {"error": masking.mask(entry["error"])} if "error" in entry else {}
+    line = json.dumps(
+        {**run, **entry, **said, "time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())}, sort_keys=True
+    )
+    # A full disk must not stop the rollback or the prune that would free it.
+    with suppress(OSError), open(layout.stored("history.jsonl"), "a+b") as file:
+        os.fchmod(file.fileno(), 0o600)
+        file.seek(max(0, file.tell() - 1))
+        file.write((b"" if file.read() in (b"", b"\n") else b"\n") + line.encode() + b"\n")
+
+
+def read(most_bytes: int = RECENT_BYTES) -> List[Entry]:
+    path = layout.stored("history.jsonl")
+    entries: List[Entry] = []
+    if fs.size_of(path):
+        with open(path, "rb") as file:
+            file.seek(max(0, fs.size_of(path) - most_bytes))
+            for line in file:
+                with suppress(ValueError, TypeError):  # a power cut may leave half a line
+                    entries.append(cast(Entry, dict(json.loads(line.decode()))))
+    return entries

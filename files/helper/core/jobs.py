@@ -1,0 +1,136 @@
+"""Work that goes on without the workstation. A job is a one-off systemd unit with a folder under /run."""
+
+import json
+import os
+import sys
+import time
+from typing import Any, Callable, List, Optional, Tuple
+
+from . import boot, calls, fs, layout, masking, process, secrets_seen, systemd
+from .calls import Call
+from .errors import explain
+from .typed import TypedDict
+
+UNITS = "/run/systemd/system"
+UNIT = """[Unit]
+Description=jetfleet job {name}
+[Service]
+EnvironmentFile=-/etc/environment
+Environment=LC_ALL=C.UTF-8
+WorkingDirectory={folder}
+ExecStart=-{run}
+ExecStopPost=-/bin/sh -c "[ ! -e job.json ] || exec {finish}"
+"""
+# When memory runs out the kernel should take a compiler, not the model that is serving, and the job should live to
+# say so. systemd 237 ignores OOMPolicy, and behaves this way anyhow.
+YIELDING = "Nice=10\nOOMScoreAdjust=500\nOOMPolicy=continue\n"
+POLL_SECONDS = 0.03
+
+
+class State(TypedDict, total=False):
+    """It has one of these. `progress` is None until the job has reported any."""
+
+    progress: Optional[Tuple[str, int, int]]
+    result: Any
+    error: str
+
+
+class Job(TypedDict):
+    call: Call
+    cleanup: Optional[Call]
+    secrets: List[str]
+
+
+def unit_of(name: str) -> str:
+    return f"jetfleet.job.{name}.service"
+
+
+def running() -> List[str]:
+    folder = os.path.join(layout.RUN, "jobs")
+    unfinished = [name for name in fs.names_in(folder) if not os.path.exists(os.path.join(folder, name, "result.json"))]
+    return [name for name in unfinished if _is_alive(name)]
+
+
+def start(name: str, job: Job, yielding: bool) -> None:
+    """Does nothing if a job of this name is under way. The job's `cleanup` is called if it is killed."""
+    if name in running():
+        return
+    if os.path.exists(os.path.join(UNITS, unit_of(name))):
+        systemd.stop(unit_of(name))
+    folder = layout.volatile("jobs", name)
+    fs.remove(folder)
+    copy_helper(folder)
+    fs.write_json(os.path.join(folder, "job.json"), job, 0o600)
+    unit = UNIT.format(name=name, folder=folder, run=command_of(_run), finish=command_of(_finish))
+    fs.write_text(os.path.join(UNITS, unit_of(name)), unit + (YIELDING if yielding else ""))
+    # systemd 245 looks for new units only in a folder that is dated later than all others, and clocks fall behind.
+    if process.attempt(["systemctl", "start", unit_of(name)])[0]:
+        systemd.reload()
+        process.run("systemctl", "start", unit_of(name))
+
+
+def copy_helper(folder: str) -> None:
+    os.makedirs(folder, exist_ok=True)
+    for name, text in {"boot.py": calls.source_of(boot), boot.COPY: json.dumps(calls.SOURCES)}.items():
+        fs.write_text(os.path.join(folder, name), text)
+
+
+def command_of(function: Callable[[], None]) -> str:
+    """What runs that function in a folder with a copy of the helper."""
+    return f"{sys.executable} -IB boot.py {calls.name_of(function)}"
+
+
+def wait(name: str, seconds: float) -> State:
+    """The job's result or error as soon as it has one, else its progress after some seconds."""
+    folder, deadline = layout.volatile("jobs", name), time.monotonic() + seconds
+    while time.monotonic() < deadline and not os.path.exists(folder + "/result.json"):
+        time.sleep(POLL_SECONDS)
+    if not os.path.exists(folder + "/result.json") and _is_alive(name):
+        return {"progress": fs.read_json(folder + "/progress.json")}
+    outcome: State = fs.read_json(folder + "/result.json") or State(error=f"{unit_of(name)} ended without a result.")
+    discard(name)
+    return outcome
+
+
+def discard(name: str) -> None:
+    """Stop the job if it runs, and leave nothing of it."""
+    systemd.stop(unit_of(name))
+    fs.remove(os.path.join(UNITS, unit_of(name)))
+    fs.remove(layout.volatile("jobs", name))
+
+
+def _is_alive(name: str) -> bool:
+    unit = unit_of(name)
+    return bool(systemd.invocation(unit)) or systemd.show(unit)["ActiveState"] not in ("inactive", "failed")
+
+
+class _ProgressFile:
+    def __init__(self) -> None:
+        self.step = ""
+        self.written = 0.0
+
+    def __call__(self, step: str, done: int, total: int) -> None:
+        if step != self.step or time.monotonic() - self.written > 0.2:
+            self.step, self.written = step, time.monotonic()
+            fs.write_json("./progress.json", [step, done, total])
+
+
+def _run() -> None:
+    job: Job = fs.read_json("job.json")
+    secrets_seen.load()
+    masking.KNOWN.update(job["secrets"])
+    try:
+        outcome: State = {"result": calls.run(job["call"], _ProgressFile())}
+    except Exception as error:
+        outcome = {"error": explain(error)}
+    os.unlink("job.json")  # it may hold secrets
+    fs.write_json("./result.json", outcome)
+
+
+def _finish() -> None:
+    job: Optional[Job] = fs.read_json("job.json")
+    if job:
+        os.unlink("job.json")
+        if job["cleanup"]:
+            calls.run(job["cleanup"])
+        fs.write_json("./result.json", {"error": "The work was stopped or killed on the device. Run again to resume."})

@@ -1,0 +1,45 @@
+"""Where things are on a device. docs/device.md describes the format."""
+
+import os
+import time
+
+from . import fs
+from .errors import Failure
+
+FORMAT = 1
+ROOT = "/opt/jetfleet"
+RUN = "/run/jetfleet"
+# A service's account and unit are this and its name.
+SERVICE_PREFIX = "jetfleet-"
+
+
+def stored(*parts: str) -> str:
+    return os.path.join(ROOT, *parts)
+
+
+def volatile(*parts: str) -> str:
+    """Gone after a reboot."""
+    os.makedirs(RUN, 0o700, exist_ok=True)
+    return os.path.join(RUN, *parts)
+
+
+def stored_format() -> int:
+    return int((fs.read_json(stored("format.json")) or {}).get("format", FORMAT))
+
+
+def prepare() -> None:
+    fs.ensure_text(stored("format.json"), '{"format": %d}\n' % FORMAT, 0o644)
+
+
+def set_aside(path: str) -> None:
+    """Take someone else's file out of the way without losing it."""
+    import shutil
+    import tempfile
+
+    if not os.path.islink(path) and fs.mounts_in(path):
+        raise Failure(f"{path} is in the way, and has a mount in it. Unmount {fs.mounts_in(path)[0]}.")
+    if path in (ROOT, stored("set-aside")):
+        return os.rename(path, path + time.strftime(".%Y%m%d-%H%M%S"))
+    os.makedirs(stored("set-aside"), 0o700, exist_ok=True)
+    folder = tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=stored("set-aside"))
+    shutil.move(path, os.path.join(folder, os.path.basename(path)))

@@ -1,0 +1,37 @@
+"""One run at a time on a device. The kernel frees the lock when the helper that holds it ends."""
+
+import fcntl
+import json
+import os
+from contextlib import contextmanager
+from typing import Iterator, Optional
+
+from . import fs, layout
+from .typed import TypedDict
+
+
+class Holder(TypedDict):
+    who: str
+    since: str
+
+
+def acquire(who: str, since: str) -> Optional[Holder]:
+    """None once this process holds it, else who does."""
+    path = layout.volatile("lock")
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        return fs.read_json(path) or Holder(who="another run", since="just now")
+    os.ftruncate(descriptor, 0)
+    os.write(descriptor, json.dumps({"who": who, "since": since}).encode())
+    return None
+
+
+@contextmanager
+def switching() -> Iterator[None]:
+    """A board may go back by itself at any time, also while a run holds the other lock."""
+    with open(layout.volatile("switching"), "w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield

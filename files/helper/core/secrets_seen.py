@@ -1,0 +1,35 @@
+"""The secrets that this board has had. A journal may hold one long after the inventory has dropped it."""
+
+import glob
+import re
+from contextlib import suppress
+from typing import Container, Dict, Iterable
+
+from . import fs, layout, masking
+
+KEPT = 500
+
+
+def variables(env: str) -> Dict[str, str]:
+    """Of a .env.jetson as jetfleet wrote it."""
+    return {name: re.sub(r"\\(.)", r"\1", value) for name, value in re.findall(r'^(\w+)="(.*)"$', env, re.MULTILINE)}
+
+
+def in_environment(env: str, names: Container[str]) -> Dict[str, str]:
+    return {name: value for name, value in variables(env).items() if name in names}
+
+
+def load() -> None:
+    records = map(fs.read_json, glob.glob(layout.stored("services/*/releases/*/release.json")))
+    masking.KNOWN.update(fs.read_json(layout.stored("masked.json")) or [])
+    for record in records:
+        with suppress(KeyError, TypeError):  # a damaged one
+            masking.KNOWN.update(in_environment(record["env"], record["secrets"]).values())
+
+
+def remember(secrets: Iterable[str]) -> None:
+    masking.KNOWN.update(secrets)
+    written = fs.read_json(layout.stored("masked.json")) or []
+    if masking.KNOWN - set(written):
+        with suppress(OSError):
+            fs.write_json(layout.stored("masked.json"), (written + sorted(masking.KNOWN - set(written)))[-KEPT:], 0o600)

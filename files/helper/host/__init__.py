@@ -1,0 +1,1 @@
+"""The board itself: what it is, and its packages, accounts, Docker and system settings."""

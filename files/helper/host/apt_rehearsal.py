@@ -1,0 +1,83 @@
+"""What apt would do, found out with package lists that are fetched into memory. The board's own stay as they are."""
+
+import os
+import re
+import tempfile
+from contextlib import contextmanager
+from typing import Iterator, List, Tuple
+
+from ..core import fs, process
+from ..core.typed import TypedDict
+from . import packages
+
+# The hooks write stamps and indexes of their own.
+SETTINGS = """
+#clear APT::Update::Pre-Invoke;
+#clear APT::Update::Post-Invoke;
+#clear APT::Update::Post-Invoke-Success;
+#clear Acquire::IndexTargets::deb-src;
+Dir::State::Lists "{folder}/lists";
+Dir::Cache::pkgcache "";
+Dir::Cache::srcpkgcache "";
+Acquire {{ GzipIndexes "true"; Languages "none"; Retries "0"; http::Timeout "20"; https::Timeout "20"; }};
+"""
+APT_HELPER = "/usr/lib/apt/apt-helper"
+UNITS = {"": 1, "k": 10**3, "M": 10**6, "G": 10**9}
+
+
+class RootDisk(TypedDict):
+    free: int
+    has_store: bool
+
+
+def dead_sources() -> List[str]:
+    with _updated([]) as (_, output):
+        return packages.complaints(output)
+
+
+def install(names: List[str]) -> int:
+    """Returns the bytes that it takes on the root disk. Raises Failure as the install would."""
+    # Until dpkg has finished, apt's answers are about a state that will not last.
+    if packages.is_being_changed() or packages.unfinished():
+        return 0
+    with _updated(["Packages"]) as (folder, update_output):
+        command = [*packages.INSTALL, packages.keeping_tensorrt(folder), *names]
+        code, output = process.attempt([*command, "-c", folder + "/apt.conf", "--simulate"])
+        if code == 0:
+            packages.refuse_l4t_changes(names, output)
+            return _bytes(process.attempt([*command, "-c", folder + "/apt.conf", "--print-uris"])[1])
+        # Where an update fails, apt goes on with the lists that it has, and needs no server for what is in its cache.
+        code, listed = process.attempt([*command, "-oDir::Cache::pkgcache=", "--print-uris"])
+        if code or not _can_download(listed, folder + "/lists/partial/sample"):
+            raise packages.cannot_install(names, update_output, output)
+        return _bytes(listed)
+
+
+def root_disk(store: str) -> RootDisk:
+    while not os.path.exists(store):
+        store = os.path.dirname(store)
+    return {"free": fs.free_bytes("/usr"), "has_store": os.stat(store).st_dev == os.stat("/usr").st_dev}
+
+
+@contextmanager
+def _updated(indexes: List[str]) -> Iterator[Tuple[str, str]]:
+    targets = re.findall(r"^Acquire::IndexTargets::deb::([^:\s]+) ", process.run("apt-config", "dump"), re.MULTILINE)
+    unwanted = [f'Acquire::IndexTargets::deb::{name}::DefaultEnabled "false";' for name in set(targets) - set(indexes)]
+    with tempfile.TemporaryDirectory(dir="/run") as folder:
+        os.chmod(folder, 0o755)  # apt downloads as a user of its own
+        os.makedirs(folder + "/lists/partial")
+        fs.write_text(folder + "/apt.conf", SETTINGS.format(folder=folder) + "\n".join(unwanted) + "\n")
+        yield folder, process.attempt(["apt-get", "-c", folder + "/apt.conf", "update"], seconds=600)[1]
+
+
+def _can_download(listed: str, sample: str) -> bool:
+    """Tries the smallest package, by apt's own way to its server."""
+    files = [(int(size), uri) for uri, size in re.findall(r"^'(\S+)' \S+ (\d+)", listed, re.MULTILINE)]
+    return not files or not process.attempt([APT_HELPER, "download-file", min(files)[1], sample], seconds=120)[0]
+
+
+def _bytes(output: str) -> int:
+    sizes = re.findall(
+        r"^(?:Need to get|After this operation,) ([\d,.]+) ([kMG]?)B(?! disk space will be f)", output, re.M
+    )
+    return int(sum(float(number.replace(",", "")) * UNITS[unit] for number, unit in sizes))

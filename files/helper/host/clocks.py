@@ -1,0 +1,33 @@
+"""jetson_clocks, which a reboot undoes, held by a unit."""
+
+import re
+
+from ..core import process
+from ..core.typed import Progress, TypedDict
+from . import system
+
+SETTING = "max_clocks"
+UNIT = "jetfleet.clocks.service"
+# jetson_clocks leaves alone the cores that the power mode has taken offline.
+RANGE = re.compile(r"^(?:cpu|gpu)(?!.*Online=0).*MinFreq=(\d+) MaxFreq=(\d+)", re.MULTILINE | re.IGNORECASE)
+
+
+class Clocks(TypedDict):
+    unit: system.UnitState
+    known: bool
+    locked: bool
+
+
+def observe() -> Clocks:
+    ranges = RANGE.findall(process.attempt(["jetson_clocks", "--show"])[1])
+    return {"unit": system.unit_state(UNIT), "known": bool(ranges), "locked": all(low == high for low, high in ranges)}
+
+
+def apply(progress: Progress, unit: str) -> None:
+    system.remember(SETTING, True)  # the unit keeps the clocks that it found
+    system.start_unit(UNIT, unit)
+
+
+def undo(progress: Progress) -> None:
+    system.remove_unit(UNIT)
+    system.forget(SETTING)

@@ -1,0 +1,209 @@
+"""Docker's daemon, and NVIDIA's runtime in it."""
+
+import json
+import os
+import pwd
+import re
+import time
+from typing import Iterable, List, Optional
+
+from ..core import calls, fs, layout, process, systemd
+from ..core.errors import Failure
+from ..core.typed import Json, Progress, TypedDict
+from . import packages
+
+DOCKER = "/usr/bin/docker"
+# For a client that has a service's environment, and so a HOME that the service can write.
+CLIENT = [DOCKER, "--config", "/nonexistent"]
+CONFIG = "/etc/docker/daemon.json"
+RUNTIME = {"path": "nvidia-container-runtime", "runtimeArgs": []}
+# Neither needs the iptables modules that Jetson kernels lack.
+WITH_GPU = ["--runtime=nvidia", "--network=host", "--env=NVIDIA_VISIBLE_DEVICES=all"]
+EMPTY_IMAGE = "jetfleet.invalid/empty"
+# It opens the GPU at boot, after which nvpmodel cannot set the GPU's mask.
+CDI_REFRESH = "nvidia-cdi-refresh.service"
+CDI_DROP_IN = f"/etc/systemd/system/{CDI_REFRESH}.d/jetfleet.conf"
+AFTER_POWER_MODE = "# Written by jetfleet.\n[Unit]\nAfter=nvpmodel.service\n"
+
+
+class Daemon(TypedDict):
+    installed: bool
+    unreadable: Optional[str]
+    configured: bool
+    running: bool
+    knows_runtime: bool
+    driver: Optional[str]
+    opens_gpu_early: bool
+
+
+class ImageDisk(TypedDict):
+    folder: str
+    free: int
+    driver: str
+
+
+class FoundImage(TypedDict):
+    is_stopped: bool
+    """Whether Docker is installed and not running, so that nobody can tell."""
+    id: Optional[str]
+
+
+def is_running() -> bool:
+    """Asked of systemd: a request to the socket would start it."""
+    return systemd.show("docker.service")["ActiveState"] == "active"
+
+
+def observe() -> Daemon:
+    try:
+        configured, unreadable = _is_configured(_config()), None
+    except Failure as failure:
+        configured, unreadable = False, str(failure)
+    info = _running_info()
+    return {
+        "installed": os.path.exists(DOCKER),
+        "unreadable": unreadable,
+        "configured": configured,
+        "running": bool(info),
+        "knows_runtime": "nvidia" in (info.get("Runtimes") or {}),
+        "driver": info.get("Driver"),
+        "opens_gpu_early": _opens_gpu_early(),
+    }
+
+
+def tag_of(path: str) -> str:
+    """The tag of the image that this store folder records. No registry can serve it."""
+    return "jetfleet.invalid/image:" + os.path.basename(path)
+
+
+def id_of(name: str) -> Optional[str]:
+    """None if there is no such image."""
+    code, output = process.attempt([DOCKER, "image", "inspect", "--format={{.Id}}", "--", name], seconds=60)
+    return None if code else output.split()[-1]
+
+
+def find_image(name: str) -> FoundImage:
+    running = is_running()
+    return {"is_stopped": os.path.exists(DOCKER) and not running, "id": id_of(name) if running else None}
+
+
+def folders() -> List[str]:
+    """Where it keeps images, and then its other data. Only a daemon that runs can say."""
+    info = _running_info()
+    if not info:
+        return []
+    root = info["DockerRootDir"]
+    has_own_containerd = "/docker/" in (info.get("Containerd") or {}).get("Address", "")
+    if "io.containerd.snapshotter" not in str(info.get("DriverStatus")) or has_own_containerd:
+        return [root]
+    found = re.search(r"^root = ['\"](.*)['\"]", process.attempt(["containerd", "config", "dump"])[1], re.MULTILINE)
+    return [found.group(1) if found else "/var/lib/containerd", root]
+
+
+def image_disk() -> Optional[ImageDisk]:
+    found = folders()
+    if not found:
+        return None
+    driver = "containerd" if len(found) > 1 else _running_info()["Driver"]
+    return {"folder": found[0], "free": fs.free_bytes(found[0]), "driver": driver}
+
+
+def ensure(progress: Progress) -> None:
+    config = _config()
+    if not _is_configured(config):
+        _write_config(dict(config, runtimes=dict(config.get("runtimes", {}), nvidia=RUNTIME)))
+    if _opens_gpu_early():
+        fs.write_text(CDI_DROP_IN, AFTER_POWER_MODE)
+        systemd.reload()
+    # A reload takes up new runtimes and leaves every container running.
+    if is_running() and not _knows_runtime():
+        process.attempt(["systemctl", "reload", "docker.service"])
+    if not (is_running() and _knows_runtime(patience=5)):
+        progress("starting", 0, 0)
+        journal = _restart()
+        if "iptables" in " ".join(journal[-6:]) and "docker.io" in packages.installed_by_us():
+            _write_config({**_config(), "iptables": False, "bridge": "none"})
+            journal = _restart()
+        if journal:
+            raise Failure(f"Docker does not start. Its journal ends:\n{process.tail(journal, 6)}\nRun jetfleet doctor.")
+    progress("running a container", 0, 0)
+    _prove()
+
+
+def command(
+    image: str, user: str, words: List[str], writable: Optional[str] = None, env: Iterable[str] = ()
+) -> List[str]:
+    """Runs `words` in the image, as a user of the board, with the store in sight. `env` are passed on by name."""
+    account = pwd.getpwnam(user)
+    identity = [f"--user={account.pw_uid}:{account.pw_gid}", "--env=USER=" + user, f"--env=HOME={writable or '/tmp'}"]
+    identity += [f"--group-add={group}" for group in os.getgrouplist(user, account.pw_gid)]
+    identity += ["--env=" + name for name in env if name != "HOME"]
+    volumes = [f"--volume={layout.ROOT}:{layout.ROOT}:ro"]
+    volumes += [f"--volume={writable}:{writable}", "--workdir=" + writable] if writable else []
+    return [*CLIENT, "run", "--rm", *WITH_GPU, *identity, *volumes, "--entrypoint=" + words[0], image, *words[1:]]
+
+
+def _config() -> Json:
+    try:
+        config = json.loads((fs.read_text(CONFIG) or "").lstrip("\ufeff").strip() or "{}")
+        if not isinstance(config, dict) or not isinstance(config.get("runtimes", {}), dict):
+            raise ValueError("it has the wrong shape")
+    except ValueError as error:
+        raise Failure(f"{CONFIG} does not parse ({error}), so it is left alone. Correct it.") from None
+    return config
+
+
+def _write_config(config: Json) -> None:
+    path = os.path.realpath(CONFIG)
+    before = fs.describe(path)
+    fs.write_text(path, json.dumps(config, indent=4) + "\n", before["mode"] if before else 0o644)
+
+
+def _is_configured(config: Json) -> bool:
+    """dockerd refuses to start with a runtime in both its file and its command line."""
+    if "nvidia" in config.get("runtimes", {}):
+        return True
+    return bool(re.search("--add-runtime[= ]nvidia=", systemd.show("docker.service", "ExecStart").get("ExecStart", "")))
+
+
+def _opens_gpu_early() -> bool:
+    unit = systemd.show(CDI_REFRESH, "LoadState,After")
+    return unit["LoadState"] == "loaded" and "nvpmodel.service" not in unit["After"].split()
+
+
+def _restart() -> List[str]:
+    """If it fails, its journal."""
+    process.attempt(["systemctl", "reset-failed", "docker.service", "docker.socket"])
+    if not process.attempt(["systemctl", "restart", "docker.service"])[0]:
+        return []
+    return systemd.journal(systemd.show("docker.service")["InvocationID"]) or ["(nothing)"]
+
+
+def _running_info() -> Json:
+    return dict(calls.once("docker info", lambda: _info() if is_running() else {}))
+
+
+def _info() -> Json:
+    code, output = process.attempt([DOCKER, "info", "--format={{json .}}"], seconds=30)
+    lines = [line for line in output.splitlines() if line.startswith("{")]
+    return dict(json.loads(lines[0])) if lines and not code else {}
+
+
+def _knows_runtime(patience: float = 0) -> bool:
+    deadline = time.monotonic() + patience
+    while "nvidia" not in (_info().get("Runtimes") or {}):
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(0.1)
+    return True
+
+
+def _prove() -> None:
+    """A daemon can look well and still fail every `docker run`. An empty image borrows the board's own `true`."""
+    empty = layout.volatile("empty.tar")
+    fs.write_text(empty, "\0" * 1024)
+    process.run(DOCKER, "import", empty, EMPTY_IMAGE)
+    borrowed = [f"--volume={folder}:{folder}:ro" for folder in ("/bin", "/lib", "/lib64") if os.path.isdir(folder)]
+    code, output = process.attempt([DOCKER, "run", "--rm", *WITH_GPU[:2], *borrowed, EMPTY_IMAGE, "/bin/true"])
+    process.attempt([DOCKER, "rmi", EMPTY_IMAGE])
+    if code:
+        raise Failure(f"Docker cannot run a container with the nvidia runtime:\n{process.tail(output.splitlines())}")

@@ -1,0 +1,55 @@
+"""What the helper reports of a board and of a Python."""
+
+from typing import Dict, List, Optional
+
+from ..core.typed import Json, TypedDict
+
+
+class TorchFacts(TypedDict):
+    site: str
+    versions: Dict[str, str]
+    cuda: Optional[str]
+    numpy_1: bool
+
+
+class PythonFacts(TypedDict):
+    path: str
+    version: str
+    machine: str
+    glibc: int
+    torch: Optional[TorchFacts]
+
+
+class ImagePythonFacts(PythonFacts):
+    packages: Dict[str, Json]
+
+
+class ToolkitFacts(TypedDict):
+    home: str
+    nvcc: str
+    cublas: bool
+    nvml: bool
+
+
+class _OnRequest(TypedDict, total=False):
+    driver: Optional[str]
+    """The newest CUDA that the driver runs. Asking takes a process, and is needed only beside a second toolkit."""
+
+
+class BoardFacts(_OnRequest):
+    release: Optional[str]
+    model: Optional[str]
+    compatible: Optional[str]
+    os_release: Optional[str]
+    machine: str
+    python: PythonFacts
+    ram: int
+    packages: Dict[str, str]
+    cuda_link: Optional[str]
+    toolkits: List[ToolkitFacts]
+    groups: List[str]
+    systemd: bool
+    free_disk: int
+    boot: str
+    desktop: bool
+    format: int

@@ -1,0 +1,51 @@
+"""Trying the GPU and its libraries with no more rights than a service has. Each try returns what went wrong."""
+
+import glob
+import os
+import re
+import sys
+from typing import Dict, List, Optional, Tuple
+
+from ..core import calls, process
+from . import cuda_driver, torch_proof
+
+GROUPS = ("video", "render")
+IMPORT_TENSORRT = "import importlib.util as u; u.find_spec('tensorrt') and __import__('tensorrt')"
+
+
+def driver_version() -> Optional[str]:
+    """The newest CUDA that the driver runs."""
+    found = re.search(r"^\d+\.\d+$", _attempt(sys.executable, [calls.source_of(cuda_driver), "version"])[1], re.M)
+    return found.group() if found else None
+
+
+def cuda() -> Optional[str]:
+    return _trouble(_attempt(sys.executable, [calls.source_of(cuda_driver), "start"]))
+
+
+def torch(python: str, env: Dict[str, str]) -> Optional[str]:
+    return _trouble(_attempt(python, [calls.source_of(torch_proof), "cuda"], env, seconds=300))
+
+
+def tensorrt() -> Optional[str]:
+    """Its Python package may be still to come, so its library is asked too."""
+    for library in glob.glob("/usr/lib/*/libnvinfer.so.*")[:1]:
+        lacking = re.findall(r"(\S+) => not found", process.attempt(["ldd", library])[1])
+        if lacking:
+            return f"{library} needs {', '.join(lacking)}"
+    return _trouble(_attempt(sys.executable, [IMPORT_TENSORRT]))
+
+
+def _attempt(
+    python: str, arguments: List[str], env: Optional[Dict[str, str]] = None, seconds: int = 60
+) -> Tuple[int, str]:
+    env = {"HOME": "/nonexistent", "CUDA_CACHE_DISABLE": "1", **(env or {})}
+    return process.attempt([python, "-sBc", *arguments], env, None if os.geteuid() else "nobody", "/", seconds, GROUPS)
+
+
+def _trouble(outcome: Tuple[int, str]) -> Optional[str]:
+    code, output = outcome
+    # The driver prints its own cause before the error that it returns.
+    said = [line for line in output.splitlines() if line.strip() and not line.startswith((" ", "Traceback"))]
+    silent = "it hangs" if code == process.TIMED_OUT else f"exit code {code}"
+    return ("; ".join(line[:240] for line in dict.fromkeys(said[:1] + said[-1:])) or silent) if code else None

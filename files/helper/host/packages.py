@@ -1,0 +1,140 @@
+"""apt, without ever moving L4T."""
+
+import os
+import re
+import time
+from typing import Dict, List, Sequence, Tuple
+
+from ..core import fs, layout, masking, process, systemd
+from ..core.errors import Failure
+from ..core.typed import Progress, unwatched
+
+TENSORRT = "libnvinfer* libnvonnxparsers* libnvparsers* python3-libnvinfer*"
+LOCK_PATIENCE = 30 * 60
+LOCKED = re.compile(r"Could not get lock|Unable to (acquire|lock)|is locked by another process|lock was locked by")
+# needrestart would restart a serving model whose libraries apt has touched.
+UNATTENDED = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1"}
+INSTALL = ["apt-get", "install", "--yes", "--no-install-recommends", "--no-remove", "-oDpkg::Options::=--force-confold"]
+
+
+def _states(patterns: Sequence[str]) -> List[List[str]]:
+    _, output = process.attempt(["dpkg-query", "-W", "-f=${Package}\t${db:Status-Status}\t${Version}\n", *patterns])
+    return [line.split("\t") for line in output.splitlines() if line.count("\t") == 2]
+
+
+def observe(names: Sequence[str]) -> Dict[str, str]:
+    """The versions of those that are installed, held ones included."""
+    return {name: version for name, status, version in _states(names) if status.startswith(("installed", "triggers"))}
+
+
+def missing(names: Sequence[str], providing: Dict[str, str]) -> List[str]:
+    """A package is not needed if the file that it is for has come from elsewhere."""
+    found = observe(names) if names else {}
+    return [name for name in names if name not in found and not os.path.exists(providing.get(name, ""))]
+
+
+def is_being_changed() -> bool:
+    return process.attempt(["pgrep", "-x", "dpkg|apt|apt-get"])[0] == 0
+
+
+def unfinished() -> List[str]:
+    states = [] if is_being_changed() else _states([])
+    return [name for name, status, _ in states if status.startswith(("half", "unpacked"))]
+
+
+def installed_by_us() -> List[str]:
+    return list(fs.read_json(layout.stored("packages.json")) or [])
+
+
+def keeping_tensorrt(folder: str) -> str:
+    """An option for apt. NVIDIA's source holds several TensorRTs, and a part of the newest would move all the rest."""
+    pins = [f"Package: {TENSORRT}\nPin: version {v}\nPin-Priority: 990" for v in observe(["libnvinfer[0-9]*"]).values()]
+    fs.write_text(folder + "/preferences", "\n\n".join([fs.read_text("/etc/apt/preferences") or "", *pins]) + "\n")
+    return f"-oDir::Etc::Preferences={folder}/preferences"
+
+
+def install(progress: Progress, names: List[str], unwanted_units: List[str]) -> None:
+    """A package may start a unit of its own, which is then kept from ever running."""
+    masks = [path for path in ("/etc/systemd/system/" + unit for unit in unwanted_units) if not os.path.isfile(path)]
+    for mask in masks:
+        fs.remove(mask)
+        os.symlink("/dev/null", mask)
+    fs.write_json(layout.stored("packages.json"), sorted({*installed_by_us(), *names}))
+    _install(names, progress)
+    for mask in masks:
+        fs.remove("/etc/systemd/system/multi-user.target.wants/" + os.path.basename(mask))
+        fs.remove(mask)
+    if masks:
+        systemd.reload()
+
+
+def _install(names: List[str], progress: Progress) -> None:
+    _finish_interrupted_install(progress)
+    _, update_output = _when_unlocked(["apt-get", "update"], progress)
+    deadline, command = time.monotonic() + LOCK_PATIENCE, [*INSTALL, keeping_tensorrt(os.getcwd()), *names]
+    while True:
+        # Simulated before each try: whoever held the lock may have changed the lists.
+        code, output = process.attempt([*command, "--simulate"])
+        if code == 0:
+            refuse_l4t_changes(names, output)
+            progress("installing " + ", ".join(names), 0, 0)
+            code, output = process.attempt(command, UNATTENDED)
+        if not _wait_if_locked(code, output, deadline, progress):
+            break
+    if code:
+        raise cannot_install(names, update_output, output)
+
+
+def cannot_install(names: List[str], update_output: str, output: str) -> Failure:
+    lines = complaints(update_output)[:3] + [line for line in output.splitlines()[-8:] if not line.endswith("...")]
+    return Failure(f"apt cannot install {', '.join(names)}:\n{process.tail(lines)}\nCheck the board's apt sources.")
+
+
+def complaints(update_output: str) -> List[str]:
+    found = re.findall(r"^(?:E: |W: (?=Failed to fetch|GPG error))(?!Some index)(.*)", update_output, re.MULTILINE)
+    return [masking.without_logins(line) for line in found]
+
+
+def mark(how: str, names: List[str]) -> None:
+    code, output = _when_unlocked(["apt-mark", how, *names], unwatched) if names else (0, "")
+    if code:
+        raise Failure(f"apt-mark {how} failed:\n{process.tail(output.splitlines())}")
+
+
+def refuse_l4t_changes(names: List[str], simulation: str) -> None:
+    moved = sorted(set(re.findall(r"^(?:Inst|Conf|Remv|Purg) (nvidia-l4t-[^\s:]+)", simulation, re.MULTILINE)))
+    if moved:
+        raise Failure(
+            f"Installing {', '.join(names)} would also change {', '.join(moved)}, and jetfleet never moves L4T.\n"
+            "Upgrade L4T yourself, or point the board's apt source at the release that it runs."
+        )
+
+
+def _finish_interrupted_install(progress: Progress) -> None:
+    """After a power cut during an install, apt refuses to work until dpkg has finished."""
+    _, output = _when_unlocked(["apt-get", "check"], progress)
+    if "dpkg was interrupted" not in output:
+        return
+    unfinished = [name for name, status, _ in _states(["nvidia-l4t-*"]) if status.startswith(("half", "unpacked"))]
+    if unfinished:
+        raise Failure(f"dpkg was interrupted while changing {', '.join(unfinished)}. Repair that by hand first.")
+    _when_unlocked(["dpkg", "--configure", "--pending", "--force-confold"], progress)
+
+
+def _when_unlocked(command: List[str], progress: Progress) -> Tuple[int, str]:
+    deadline = time.monotonic() + LOCK_PATIENCE
+    while True:
+        code, output = process.attempt(command, UNATTENDED)
+        if not _wait_if_locked(code, output, deadline, progress):
+            return code, output
+
+
+def _wait_if_locked(code: int, output: str, deadline: float, progress: Progress) -> bool:
+    """apt's own DPkg::Lock::Timeout is missing from JetPack 4, and does not cover `update`."""
+    if code == 0 or not LOCKED.search(output):
+        return False
+    if time.monotonic() > deadline:
+        raise Failure(f"The dpkg lock stayed taken for {LOCK_PATIENCE // 60} minutes:\n{process.tail([output])}")
+    progress("waiting for the dpkg lock", 0, 0)
+    time.sleep(2)
+    return True

@@ -1,0 +1,50 @@
+"""System accounts. The comment field marks those that jetfleet made."""
+
+import grp
+import pwd
+from typing import List, Optional, Sequence
+
+from ..core import process
+from ..core.errors import Failure
+from ..core.typed import Progress, TypedDict
+
+MARK = "managed by jetfleet"
+
+
+class Account(TypedDict):
+    ours: bool
+    groups: List[str]
+
+
+def observe(name: str) -> Optional[Account]:
+    try:
+        account = pwd.getpwnam(name)
+    except KeyError:
+        return None
+    groups = [group.gr_name for group in grp.getgrall() if name in group.gr_mem]
+    return {"ours": account.pw_gecos == MARK, "groups": groups}
+
+
+def ours() -> List[str]:
+    return [account.pw_name for account in pwd.getpwall() if account.pw_gecos == MARK]
+
+
+def our_numbers() -> List[int]:
+    return [pwd.getpwnam(name).pw_uid for name in ours()]
+
+
+def ensure(progress: Progress, name: str, groups: Sequence[str]) -> None:
+    if observe(name) is None:
+        group_left_behind = any(group.gr_name == name for group in grp.getgrall())
+        primary = ["--gid", name] if group_left_behind else ["--user-group"]
+        no_login = ["--no-create-home", "--home-dir", "/var/lib/" + name, "--shell", "/usr/sbin/nologin"]
+        process.run("useradd", "--system", *primary, *no_login, "--comment", MARK, name)
+    for group in set(groups) - {group.gr_name for group in grp.getgrall()}:
+        raise Failure(f"This board has no group {group}.\nCheck the service's groups.")
+    if groups:
+        process.run("usermod", "--append", "--groups", ",".join(groups), name)
+
+
+def remove(name: str) -> None:
+    if name in ours():
+        process.run("userdel", name)

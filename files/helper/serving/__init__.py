@@ -1,0 +1,1 @@
+"""Services: their releases, the health gate, the switch and the gateway."""

@@ -1,0 +1,69 @@
+"""The board's own TLS certificate. Its key is made here, and never leaves."""
+
+import ipaddress
+import os
+import socket
+from contextlib import suppress
+from typing import Iterable, Set
+
+from ..core import fs, layout, process
+
+FILE = layout.stored("tls", "board.json")
+# Only `openssl ca` takes dates, in the versions that boards have. These hold whatever any clock says.
+DATES = ["-startdate", "700101000000Z", "-enddate", "99991231235959Z"]
+SETTINGS = """[req]
+distinguished_name = policy
+[ca]
+default_ca = own
+[own]
+database = {folder}/index
+serial = {folder}/serial
+new_certs_dir = {folder}
+default_md = sha256
+policy = policy
+x509_extensions = extensions
+[policy]
+commonName = supplied
+[extensions]
+basicConstraints = critical, CA:FALSE
+extendedKeyUsage = serverAuth
+subjectKeyIdentifier = hash
+authorityKeyIdentifier = keyid:always
+subjectAltName = {names}
+"""
+
+
+def pem(names: Iterable[str]) -> str:
+    """The certificate and its key, or nothing if there is none that has these names."""
+    kept = fs.read_json(FILE)
+    return str(kept["certificate"] + kept["key"]) if kept and set(names) <= set(kept["names"]) else ""
+
+
+def ensure(names: Set[str]) -> None:
+    if not names or pem(names):
+        return
+    kept, folder, host = fs.read_json(FILE) or {}, layout.volatile("certificate"), socket.gethostname()
+    own = ["localhost", "127.0.0.1", host, host + ".local", *process.attempt(["hostname", "-I"])[1].split()]
+    every = sorted(name for name in {*names, *own, *kept.get("names", [])} if _entry(name))
+    # Clients look a certificate up by its subject, so no two may share one.
+    serial = "01" + os.urandom(12).hex()
+    key = kept.get("key") or process.run("openssl", "ecparam", "-name", "prime256v1", "-genkey", "-noout")
+    settings = SETTINGS.format(folder=folder, names=", ".join(map(_entry, every)))
+    for name, text in {"key": key, "index": "", "serial": serial + "\n", "settings": settings}.items():
+        fs.write_text(f"{folder}/{name}", text, 0o600)
+    try:
+        common = ["-config", folder + "/settings", "-out"]
+        request = ["-new", "-key", folder + "/key", "-subj", "/CN=jetfleet " + serial]
+        process.run("openssl", "req", *request, *common, folder + "/request")
+        signing = ["-batch", "-notext", "-selfsign", "-keyfile", folder + "/key", "-in", folder + "/request", *DATES]
+        process.run("openssl", "ca", *signing, *common, folder + "/certificate")
+        made = {"key": key, "certificate": fs.read_text(folder + "/certificate"), "names": sorted({*every, *names})}
+        fs.write_json(FILE, made, 0o600)
+    finally:
+        fs.remove(folder)
+
+
+def _entry(name: str) -> str:
+    with suppress(ValueError):
+        return f"IP:{ipaddress.ip_address(name)}"
+    return "DNS:" + name if name and all(ord(c) < 128 and (c.isalnum() or c in "._-") for c in name) else ""

@@ -1,0 +1,72 @@
+"""A service's data, which outlives it."""
+
+import os
+import pwd
+from contextlib import suppress
+from typing import List
+
+from ..core import fs, units
+from ..core.typed import TypedDict
+from .releases import Service
+
+DROP_IN = "jetfleet-renaming.conf"
+# If the power goes during the trial, the old service boots and takes its data back, unless the new one is in place.
+# Inside the unit's own namespace, its home is a mount point and cannot be replaced.
+WAY_BACK = """{mark}
+[Unit]
+ConditionPathExists=!{new_link}
+[Service]
+ExecStartPre=-+/usr/bin/nsenter --target=1 --mount /bin/mv -T {new.home} {old.home}
+ExecStartPre=-+/bin/chown -hR {old.user}: {old.home}
+"""
+
+
+class Data(TypedDict):
+    exists: bool
+    mounts: List[str]
+
+
+def observe(service: Service) -> Data:
+    return {"exists": bool(fs.names_in(service.home)), "mounts": fs.mounts_in(service.home)}
+
+
+def has_other_owner(service: Service) -> bool:
+    with suppress(KeyError):
+        return os.path.isdir(service.home) and os.stat(service.home).st_uid != pwd.getpwnam(service.user).pw_uid
+    return False
+
+
+def hand_over(service: Service) -> None:
+    """systemd would do this too, but not for a container, and on the disks that are mounted inside as well."""
+    if has_other_owner(service):
+        account = pwd.getpwnam(service.user)
+        for path in (*fs.inside(service.home), os.path.realpath(service.home)):
+            os.lchown(path, account.pw_uid, account.pw_gid)
+
+
+def lend(old: Service, new: Service) -> None:
+    """Both are stopped. It is the new one's for good once that is promoted."""
+    if fs.names_in(old.home):
+        text = WAY_BACK.format(mark=units.MARK, old=old, new=new, new_link=units.boot_link(new.unit))
+        fs.write_text(_drop_in(old), text)
+        os.rename(old.home, new.home)
+        fs.sync(os.path.dirname(new.home))
+
+
+def take_back(old: Service, new: Service) -> None:
+    if os.path.exists(_drop_in(old)):
+        if os.path.lexists(new.home) and not fs.names_in(old.home):
+            os.rename(new.home, old.home)
+            fs.sync(os.path.dirname(old.home))
+        hand_over(old)
+        end_loan(old)
+
+
+def end_loan(old: Service) -> None:
+    fs.remove(_drop_in(old))
+    with suppress(OSError):
+        os.rmdir(os.path.dirname(_drop_in(old)))
+
+
+def _drop_in(service: Service) -> str:
+    return os.path.join(units.FOLDER, service.unit + ".d", DROP_IN)

@@ -1,0 +1,155 @@
+"""The health gate: a service passes when it has streamed a completion and its log shows the model on the GPU."""
+
+import http.client
+import json
+import re
+import time
+from contextlib import contextmanager
+from itertools import takewhile
+from typing import Dict, Iterable, Iterator, List, Optional
+
+from ..core import fs, masking, process, systemd
+from ..core.errors import Failure
+from ..core.typed import Json, Progress
+from ..host import ports
+from . import chat_stream, crashes, services
+from .formats import GateRecord, GpuProof, ReleaseRecord, Verdict
+from .releases import Service
+
+SETTLING_SECONDS = 1
+NEWS_SECONDS = 10
+
+
+def prove(release: ReleaseRecord, progress: Progress, is_repair: bool = False) -> str:
+    """Returns the service's answer."""
+    service, gate = Service(release["service"]), release["gate"]
+    invocation = systemd.show(service.unit)["InvocationID"]
+    earlier = service.verdict()
+    # Exits count from the time that this release was first tried.
+    since = earlier.get("since", 0) if is_repair else process.now()[1]
+    verdict: Verdict = {"invocation": invocation, "release": release["id"], "since": since, "is_repair": is_repair}
+    fs.write_json(service.verdict_file, dict(verdict, passed=False))
+    try:
+        progress(f"starting {service.name}", 0, 0)
+        _wait_until_healthy(service, invocation, release["port"], gate, progress)
+        progress(f"asking {service.name}", 0, 0)
+        answer = complete(release["port"] or 0, gate, gate["request"]) if gate["request"] else ""
+        if not gate["request"]:
+            # A health check may pass on what a process did just before it died.
+            time.sleep(SETTLING_SECONDS)
+            _running(service, invocation)
+        if gate.get("every_port"):
+            _check_other_ports(service)
+        if is_repair:
+            _outlast_crashes(service, invocation, progress)
+    except Failure as failure:
+        raise Failure(f"{failure} Its journal ends:\n{process.tail(systemd.journal(invocation))}") from None
+    if gate["gpu"]:
+        require_gpu(systemd.journal(invocation), gate["gpu"])
+    fs.write_json(service.verdict_file, dict(verdict, passed=True))
+    return answer
+
+
+def _running(service: Service, invocation: str) -> Dict[str, str]:
+    unit = systemd.show(service.unit)
+    if unit["InvocationID"] != invocation or unit["SubState"] not in ("running", "start", "start-pre", "start-post"):
+        raise Failure("it exited before it answered.")
+    return unit
+
+
+def _wait_until_healthy(
+    service: Service, invocation: str, port: Optional[int], gate: GateRecord, progress: Progress
+) -> None:
+    began = reported = time.monotonic()
+    while True:
+        trouble, waited = services.health(port, gate["health"]), time.monotonic() - began
+        if trouble is None:
+            pid = int(_running(service, invocation)["MainPID"])
+            return _check_listener(service, port, pid, gate["loopback"]) if port else None
+        if systemd.invocation(service.unit) != invocation:
+            _running(service, invocation)
+        if waited > gate["seconds"]:
+            raise Failure(
+                f"it was not ready after {gate['seconds']} s ({trouble}). If it is slow, raise start_timeout."
+            )
+        if time.monotonic() - reported > NEWS_SECONDS:
+            reported, news = time.monotonic(), masking.mask("".join(systemd.journal(invocation, lines=1)))
+            progress(f"starting {service.name}, {int(waited) // 60}:{int(waited) % 60:02}: {news[:2000]}", 0, 0)
+        time.sleep(min(0.05 + waited / 20, 1))
+
+
+def _check_listener(service: Service, port: int, pid: int, loopback: bool) -> None:
+    holder = ports.holder(port, pid)
+    if holder and holder["service"] != service.name:
+        raise Failure(f"port {port} is answered by {holder['name']} (pid {holder['pid']}) instead.")
+    if holder and loopback and not holder["loopback"]:
+        raise Failure(
+            f"it listens on port {port} of every interface. Have it bind $HOST and use expose, or set loopback: false."
+        )
+
+
+def _check_other_ports(service: Service) -> None:
+    for port in ports.open_to_network(service.user)[:1]:
+        raise Failure(
+            f"it listens on port {port} of every interface, or of one on the network. "
+            "Have it bind 127.0.0.1 and use expose, or set loopback: false."
+        )
+
+
+def _outlast_crashes(service: Service, invocation: str, progress: Progress) -> None:
+    seconds = crashes.in_doubt_for(service, systemd.show(service.unit))
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        progress(f"watching {service.name} for {seconds} s, as it has kept exiting", 0, 0)
+        time.sleep(0.5)
+        if crashes.has_ended(systemd.show(service.unit), invocation):
+            raise Failure("it keeps exiting.")
+
+
+def complete(port: int, gate: GateRecord, chat: Json) -> str:
+    with _asked(port, gate, "/v1/chat/completions", chat, "a chat request") as response:
+        answer = read_stream(response, time.monotonic() + gate["seconds"])
+    for route, request in gate.get("other_requests", {}).items():
+        with _asked(port, gate, route, request, route) as response:
+            json.loads(response.read().decode())
+    return answer
+
+
+@contextmanager
+def _asked(port: int, gate: GateRecord, route: str, request: Json, what: str) -> Iterator[http.client.HTTPResponse]:
+    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=gate["seconds"])
+    try:
+        connection.request("POST", route, json.dumps(request), {"Content-Type": "application/json", **gate["headers"]})
+        response = connection.getresponse()
+        if response.status != 200:
+            body = masking.mask(response.read(1 << 16).decode(errors="replace"))[:300]
+            raise Failure(f"it answered {what} with status {response.status}: {body}")
+        yield response
+    except (OSError, http.client.HTTPException, ValueError) as error:
+        raise Failure(f"it broke off {what} ({error}).") from None
+    finally:
+        connection.close()
+
+
+def read_stream(lines: Iterable[bytes], deadline: float) -> str:
+    # Keep-alive comments would otherwise hold the gate open for ever.
+    events = chat_stream.events(takewhile(lambda _: time.monotonic() <= deadline, lines))
+    try:
+        answer = "".join(piece for event in events for piece, _ in chat_stream.pieces(event))
+    except chat_stream.StreamedError as error:
+        raise Failure(f"it streamed an error: {masking.mask(str(error))[:300]}") from None
+    except chat_stream.StoppedShort:
+        raise Failure("its answer stopped short.") from None
+    # A model on a broken GPU kernel repeats one token, often "!".
+    if not re.search(r"\w", answer) or re.fullmatch(r"(.{1,12}?)\1{5,}.{0,11}", "".join(answer.split())):
+        raise Failure(f"its answer is no text: {masking.mask(answer)[:60]!r}.")
+    return masking.mask(answer.strip())
+
+
+def require_gpu(journal: List[str], gpu: GpuProof) -> None:
+    if not all(any(re.search(proof, line) for line in journal) for proof in gpu["proof"]):
+        clues = [line for line in journal if re.search(gpu["clues"], line)]
+        raise Failure(
+            f"it answers, but the model is not on the GPU. Its journal says:\n{process.tail(clues or journal)}\n"
+            + gpu["advice"]
+        )

@@ -1,0 +1,171 @@
+"""jetfleet's own nginx. It shares nothing but the program with one that the board's owner runs."""
+
+import grp
+import os
+import re
+import socket
+import time
+from typing import Dict, Iterator, List, Optional, Set
+
+from ..core import fs, process, systemd, units
+from ..core.errors import Failure
+from ..core.typed import TypedDict, unwatched
+from ..host import ports, users
+from . import certificate, nginx, releases, timeline
+from .formats import Listener, ReleaseRecord
+from .nginx import FOLDER, USER
+
+UNIT = "jetfleet.gateway.service"
+UNIT_FILE = os.path.join(units.FOLDER, UNIT)
+Ports = Dict[str, Optional[int]]
+
+BACKENDS = "backends.conf"
+OUR_FILES = re.compile(r"nginx\.conf|backends\.conf|services\.json|.+-[0-9a-f]{12}\.pem")
+
+
+class FoundGateway(TypedDict):
+    exists: bool
+    troubles: List[str]
+    holders: List[Optional[ports.PortHolder]]
+    """Of the ports that were asked about."""
+
+
+def observe(listens: List[int]) -> FoundGateway:
+    listeners = timeline.listeners()
+    return {
+        "exists": _exists(),
+        "troubles": list(_troubles(listeners)) if listeners else [],
+        "holders": [ports.holder(port) for port in listens],
+    }
+
+
+def certificates() -> List[str]:
+    """Without their keys."""
+    pems = [
+        certificate.pem(d["names"]) if d["names"] else d["certificate"] or "" for d in timeline.listeners().values()
+    ]
+    return re.findall("-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\\s]+-----END CERTIFICATE-----", "".join(pems))
+
+
+def apply(listeners: Dict[str, Listener], future_ports: Optional[Ports] = None) -> None:
+    """Does nothing where nothing differs. `future_ports` are those of releases that are about to be promoted."""
+    if not listeners:
+        return _remove() if _exists() else None
+    if not users.observe(USER):
+        users.ensure(unwatched, USER, [])
+    certificate.ensure(_names(listeners))
+    before, files = fs.read_text(FOLDER + "/nginx.conf") or "", _files(listeners, future_ports or {})
+    has_changed, version = _write(files), nginx.version_of(files["nginx.conf"])
+    is_new = fs.read_text(UNIT_FILE) != nginx.UNIT or bool(units.overrides(UNIT))
+    if units.install(UNIT, nginx.UNIT):
+        systemd.reload()
+    if is_new or not _serving() or _moves_address(before, files["nginx.conf"]):
+        process.attempt(["systemctl", "restart", UNIT])
+    elif has_changed or _serving() != version:
+        process.attempt(["systemctl", "reload", UNIT])
+    deadline = time.monotonic() + 10
+    while _serving() != version:
+        if time.monotonic() > deadline:
+            journal = process.attempt(["journalctl", "--quiet", "--output=cat", "--lines=4", "--unit", UNIT])[1]
+            raise Failure(f"gateway: nginx does not take its configuration:\n{process.tail(journal.splitlines())}")
+        time.sleep(0.05)
+
+
+def is_down_for(service: str) -> bool:
+    return service in timeline.listeners() and not _serving()
+
+
+def pause_for(candidates: List[ReleaseRecord]) -> None:
+    """If a candidate takes the port of an exposed service, that service's key would open it."""
+    listeners = timeline.listeners()
+    owners = {releases.Service(name).port(): name for name in listeners}
+    owners.update({int(listener["listen"].rpartition(":")[2]): UNIT for listener in listeners.values()})
+    if any(each["port"] and owners.get(each["port"], each["service"]) != each["service"] for each in candidates):
+        systemd.stop(UNIT)
+
+
+def _exists() -> bool:
+    return os.path.lexists(UNIT_FILE) or os.path.lexists(FOLDER + "/nginx.conf")
+
+
+def _troubles(listeners: Dict[str, Listener]) -> Iterator[str]:
+    wanted, serving = _files(listeners, {}), _serving()
+    found = {name: fs.describe(os.path.join(FOLDER, name)) for name in wanted}
+    if {name: file and file["text"] for name, file in found.items()} != wanted:
+        yield "its files differ from what was deployed"
+    elif serving and serving != nginx.version_of(wanted["nginx.conf"]):
+        yield "runs with another configuration"
+    if any(file and (file["mode"] != 0o640 or not file["ours"]) for file in found.values()):
+        yield "its configuration has the wrong owner or mode"
+    if fs.read_text(UNIT_FILE) != nginx.UNIT or units.overrides(UNIT):
+        yield "its unit was changed on the device"
+    if not os.path.islink(units.boot_link(UNIT)):
+        yield "is not enabled at boot"
+    if not serving:
+        yield "is not running"
+
+
+def _remove() -> None:
+    systemd.stop(UNIT)
+    units.remove(UNIT)
+    _write({})
+    if os.path.isdir(FOLDER) and not os.listdir(FOLDER):
+        os.rmdir(FOLDER)
+    users.remove(USER)
+    systemd.reload()
+
+
+def _names(listeners: Dict[str, Listener]) -> Set[str]:
+    return {name for listener in listeners.values() for name in listener["names"]}
+
+
+def _files(listeners: Dict[str, Listener], future_ports: Ports) -> Dict[str, str]:
+    return {
+        **nginx.files(listeners, certificate.pem(_names(listeners))),
+        BACKENDS: _backends(sorted(listeners), future_ports),
+    }
+
+
+def _moves_address(before: str, after: str) -> bool:
+    """A reload binds the new address while it still holds the old, which fails on one port."""
+    old, new = (set(re.findall(r"listen (\S+):(\d+)", text)) for text in (before, after))
+    return bool({port for _, port in old - new} & {port for _, port in new - old})
+
+
+def _backends(services: List[str], future_ports: Ports) -> str:
+    """A key opens only its own service, so the ports are those of the proven releases, not of the inventory."""
+    lines, written = [], (fs.read_text(os.path.join(FOLDER, BACKENDS)) or "").splitlines(keepends=True)
+    for name in services:
+        service, start = releases.Service(name), f"upstream service-{name} "
+        port = future_ports.get(name, service.port())
+        # A service whose record is damaged is still where it was.
+        kept = [line for line in written if line.startswith(start)] if not port and service.is_enabled() else []
+        lines += kept or [f"{start}{{ server 127.0.0.1:{port or '1 down'} max_fails=0; }}\n"]
+    return "".join(lines)
+
+
+def _write(files: Dict[str, str]) -> bool:
+    """Says whether any differed."""
+    has_changed = False
+    # nginx.conf comes last, so that all it names is there whenever the power goes.
+    for name in sorted(files, key=lambda name: name == "nginx.conf"):
+        path, group = os.path.join(FOLDER, name), grp.getgrnam(USER).gr_gid
+        wanted = {"text": files[name], "link": None, "mode": 0o640, "ours": True}
+        if fs.describe(path) != wanted or os.stat(path).st_gid != group:
+            fs.write_text(path, files[name], 0o640, group)
+            has_changed = True
+    for name in filter(OUR_FILES.fullmatch, set(fs.names_in(FOLDER)) - set(files)):
+        fs.remove(os.path.join(FOLDER, name))
+    return has_changed
+
+
+def _serving() -> Optional[str]:
+    """Which configuration the running nginx has."""
+    try:
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.settimeout(3)
+            connection.connect(nginx.SOCKET)
+            connection.sendall(b"GET / HTTP/1.0\r\n\r\n")
+            return connection.makefile("rb").read(4096).decode("latin-1").partition("\r\n\r\n")[2]
+    except OSError:
+        return None

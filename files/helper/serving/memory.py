@@ -1,0 +1,68 @@
+"""Who holds the board's memory."""
+
+import os
+import pwd
+from collections import Counter
+from contextlib import suppress
+from typing import Dict, List, Optional
+
+from ..core import fs, jobs, layout, process, systemd
+from ..core.typed import TypedDict
+from . import releases
+from .formats import ReleaseRecord
+
+NAMED = 3
+
+
+class Program(TypedDict):
+    name: str
+    pid: int
+    bytes: int
+
+
+class ServiceMemory(TypedDict):
+    resident: int
+    budgeted: Optional[int]
+
+
+class Memory(TypedDict):
+    is_building: bool
+    available: int
+    others: List[Program]
+    """The largest that are not jetfleet's."""
+    services: Dict[str, ServiceMemory]
+
+
+def observe(drop_caches: bool = False) -> Memory:
+    """The GPU driver keeps what its last user freed, until the caches are dropped."""
+    if drop_caches:
+        with suppress(OSError), open("/proc/sys/vm/drop_caches", "w") as file:
+            file.write("3")
+    users = {account.pw_uid: account.pw_name for account in pwd.getpwall()}
+    resident: Dict[str, int] = Counter()
+    others: List[Program] = []
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        status = dict(line.partition(":\t")[::2] for line in (fs.read_text(f"/proc/{pid}/status") or "").splitlines())
+        if "RssAnon" in status:
+            size, user = int(status["RssAnon"].split()[0]) << 10, users.get(int(status["Uid"].split()[0]), "")
+            resident[user] += size
+            if not user.startswith(layout.SERVICE_PREFIX):
+                others.append({"name": status["Name"], "pid": int(pid), "bytes": size})
+    running = [service for service in map(releases.Service, releases.names()) if systemd.invocation(service.unit)]
+    return {
+        "is_building": any(job.startswith("build-") for job in jobs.running()),
+        "available": process.memory("MemAvailable"),
+        "others": sorted(others, key=lambda other: other["bytes"], reverse=True)[:NAMED],
+        # What a process holds on the GPU is not part of its resident size.
+        "services": {
+            service.name: {
+                "resident": resident[service.user],
+                "budgeted": _budgeted(service.current()),
+            }
+            for service in running
+        },
+    }
+
+
+def _budgeted(record: Optional[ReleaseRecord]) -> Optional[int]:
+    return record.get("memory") if record else None

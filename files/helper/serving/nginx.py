@@ -1,0 +1,163 @@
+"""The text of the gateway's files. It is made on the board, which has to be able to go back by itself."""
+
+import hashlib
+import json
+import os
+import re
+from typing import Dict
+
+from ..core import fs, layout
+from .formats import Listener
+
+FOLDER = layout.stored("gateway")
+USER = "jetfleet_gateway"
+SOCKET = "/run/jetfleet.gateway/id.sock"
+UNIT = f"""# Written by jetfleet. Edits and drop-ins are undone by the next run.
+[Unit]
+Description=jetfleet gateway
+After=network.target
+RequiresMountsFor={FOLDER}
+StartLimitIntervalSec=0
+
+[Service]
+User={USER}
+RuntimeDirectory=jetfleet.gateway
+RuntimeDirectoryMode=0700
+ExecStart=/usr/sbin/nginx -c {FOLDER}/nginx.conf
+ExecReload=/bin/kill -HUP $MAINPID
+Restart=always
+RestartSec=5
+
+NoNewPrivileges=yes
+CapabilityBoundingSet=CAP_NET_BIND_SERVICE
+AmbientCapabilities=CAP_NET_BIND_SERVICE
+ProtectSystem=strict
+ProtectHome=yes
+PrivateTmp=yes
+ProtectControlGroups=yes
+RestrictAddressFamilies=AF_UNIX AF_INET AF_INET6
+RestrictNamespaces=yes
+UMask=0077
+
+[Install]
+WantedBy=multi-user.target
+"""
+CONFIGURATION = """# Written by jetfleet. Edits are undone by the next run.
+daemon off;
+pid /run/jetfleet.gateway/pid;
+error_log stderr;
+worker_processes 1;
+# After a reload, an answer that is under way gets this long.
+worker_shutdown_timeout 10m;
+
+events {
+    worker_connections 512;
+}
+
+http {
+    access_log off;
+    server_tokens off;
+    default_type application/json;
+    client_body_temp_path /tmp/client_body;
+    proxy_temp_path /tmp/proxy;
+    fastcgi_temp_path /tmp/fastcgi;
+    uwsgi_temp_path /tmp/uwsgi;
+    scgi_temp_path /tmp/scgi;
+
+    proxy_http_version 1.1;
+    proxy_buffering off;
+    proxy_read_timeout 1h;
+    proxy_send_timeout 1h;
+    send_timeout 1h;
+    proxy_set_header Host 127.0.0.1;
+    proxy_set_header Authorization "";
+    proxy_set_header X-Api-Key "";
+    include %(folder)s/backends.conf;
+
+    server {
+        listen unix:%(socket)s;
+        return 200 "%(version)s";
+    }
+%(servers)s}
+"""
+SERVER = """
+    server {
+        listen %(listen)s;
+%(tls)s        client_max_body_size %(max_body)d;
+
+        set $allowed "";
+%(keys)s        if ($allowed = "") { return 401 '{"error": {"message": "A valid API key is required.", "code": 401}}'; }
+
+        # Each passes its own path on, so the back end never sees one that only looks like it.
+%(routes)s    }
+"""
+TLS = """        ssl_certificate %(file)s;
+        ssl_certificate_key %(file)s;
+        ssl_protocols TLSv1.2 TLSv1.3;
+        ssl_ciphers ECDHE+AESGCM:ECDHE+CHACHA20;
+"""
+KEY = r"""        if ($http_authorization ~ "^(?i:Bearer) +%(key)s\z") { set $allowed 1; }
+        if ($http_x_api_key ~ "^%(key)s\z") { set $allowed 1; }
+"""
+ROUTE = "        location %(match)s %(path)s { proxy_pass http://service-%(service)s%(path)s; }\n"
+NOT_FOUND = (
+    """        location / { return 404 '{"error": {"message": "This route is not exposed.", "code": 404}}'; }\n"""
+)
+
+
+def files(listeners: Dict[str, Listener], own_certificate: str) -> Dict[str, str]:
+    """All but the list of back ends."""
+    pems = {
+        name: own_certificate if listener["names"] else listener["certificate"] or ""
+        for name, listener in listeners.items()
+    }
+    names = {service: f"{service}-{_fingerprint(pem)}.pem" for service, pem in pems.items() if pem}
+    servers = "".join(
+        _server(service, listener, names.get(service, "")) for service, listener in sorted(listeners.items())
+    )
+    values = {"folder": FOLDER, "socket": SOCKET, "servers": servers}
+    version = _fingerprint(CONFIGURATION % dict(values, version="VERSION"))
+    return {"nginx.conf": CONFIGURATION % dict(values, version=version), **{names[s]: pems[s] for s in names}}
+
+
+def version_of(configuration: str) -> str:
+    return "".join(re.findall(r'return 200 "(\w+)"', configuration))
+
+
+def configured_listeners() -> Dict[str, Listener]:
+    """As the files have them."""
+    listeners: Dict[str, Listener] = {}
+    for server in (fs.read_text(FOLDER + "/nginx.conf") or "").split("\n    server {\n")[2:]:
+        routes = re.findall(r"location (\S+) (\S+) \{ proxy_pass http://service-([^/]+)", server)
+        head = re.search(r"listen ([^\s;]+).*?client_max_body_size (\d+)", server, re.DOTALL)
+        keys = re.findall(r'http_x_api_key ~ "\^((?:\\x[0-9a-f]{2})+)', server)
+        pem = "".join(fs.read_text(os.path.join(FOLDER, name)) or "" for name in re.findall(r"_key (/\S+);", server))
+        if routes and head and keys:
+            listeners[routes[0][2]] = {
+                "listen": head.group(1),
+                "max_body": int(head.group(2)),
+                "routes": [path + "*" * (match == "^~") for match, path, _ in routes],
+                "keys": [bytes.fromhex(key.replace("\\x", "")).decode(errors="replace") for key in keys],
+                "certificate": pem or None,
+                "names": [],
+            }
+    return listeners
+
+
+def _server(service: str, listener: Listener, certificate: str) -> str:
+    routes = [
+        ROUTE % {"match": "^~" if route.endswith("*") else "=", "path": route.rstrip("*"), "service": service}
+        for route in listener["routes"]
+    ]
+    return SERVER % {
+        "listen": listener["listen"] + (" ssl" if certificate else ""),
+        "tls": certificate and TLS % {"file": f"{FOLDER}/{certificate}"},
+        "max_body": listener["max_body"],
+        # Byte by byte, so that nothing in a key means anything to nginx.
+        "keys": "".join(KEY % {"key": "".join(f"\\x{byte:02x}" for byte in key.encode())} for key in listener["keys"]),
+        "routes": "".join(routes) + ("" if "/*" in listener["routes"] else NOT_FOUND),
+    }
+
+
+def _fingerprint(text: str) -> str:
+    return hashlib.sha256(json.dumps([text]).encode()).hexdigest()[:12]

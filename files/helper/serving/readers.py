@@ -1,0 +1,52 @@
+"""Who may read a source tree: root, and the services that have a release which needs it."""
+
+import os
+import pwd
+import struct
+from contextlib import suppress
+from typing import Dict, List, Set
+
+from ..core import fs, layout
+from . import releases
+from .releases import Service
+
+ACL = "system.posix_acl_access"
+OWNER, USER, GROUP, MASK, OTHERS = 1, 2, 4, 16, 32
+NO_ID = 0xFFFFFFFF
+
+
+def are_right(service: Service, needs: List[str]) -> bool:
+    trees = [layout.stored(path) for path in needs if path.startswith("apps/")]
+    return all(_is_for(tree, _uids(service)) for tree in trees if os.path.isdir(tree))
+
+
+def set_all() -> None:
+    """Several services may share a tree, so this is an ACL and not a group."""
+    readers: Dict[str, Set[int]] = {}
+    for service in map(Service, releases.names()):
+        for path in (path for record in service.records() for path in record["needs"]):
+            readers.setdefault(path, set()).update(_uids(service))
+    for name in fs.names_in(layout.stored("apps")):
+        tree, uids = layout.stored("apps", name), readers.get("apps/" + name, set())
+        entries = [(OWNER, 7, NO_ID), *((USER, 5, uid) for uid in sorted(uids))]
+        entries += [(GROUP, 0, NO_ID), (MASK, 5, NO_ID), (OTHERS, 0, NO_ID)]
+        acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHI", *entry) for entry in entries)
+        if (uids or os.path.exists(tree + "/.manifest.json")) and _acl(tree) != acl:
+            os.setxattr(tree, ACL, acl)
+
+
+def _uids(service: Service) -> Set[int]:
+    with suppress(KeyError):
+        return {pwd.getpwnam(service.user).pw_uid}
+    return set()
+
+
+def _acl(tree: str) -> bytes:
+    with suppress(OSError):
+        return os.getxattr(tree, ACL)
+    return b""
+
+
+def _is_for(tree: str, uids: Set[int]) -> bool:
+    entries = set(struct.iter_unpack("<HHI", _acl(tree)[4:]))
+    return entries >= {(MASK, 5, NO_ID), (OTHERS, 0, NO_ID), *((USER, 5, uid) for uid in uids)}

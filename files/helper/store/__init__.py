@@ -1,0 +1,1 @@
+"""The immutable folders under /opt/jetfleet, and how each kind is made."""

@@ -1,0 +1,99 @@
+"""Files on their way into the store, named by their checksum: downloaded here, or pushed by the workstation."""
+
+import os
+from typing import Dict, List, Optional
+
+from ..core import fs, layout
+from ..core.errors import Failure
+from ..core.typed import Progress, TypedDict
+from . import store
+
+
+class Download(TypedDict):
+    url: str
+    sha256: str
+    size: Optional[int]
+    token: Optional[str]
+
+
+def folder() -> str:
+    """Made if need be. Only root and the builder may look in, as sources pass through."""
+    os.makedirs(layout.stored("downloads"), exist_ok=True)
+    os.chmod(layout.stored("downloads"), 0o750)
+    return layout.stored("downloads")
+
+
+def path_of(sha256: str) -> str:
+    return layout.stored("downloads", sha256)
+
+
+def bytes_of(sha256: str) -> int:
+    """How much of the file has arrived."""
+    return fs.size_of(path_of(sha256)) or fs.size_of(path_of(sha256) + ".part")
+
+
+def lacking(hashes: List[str]) -> List[str]:
+    return [sha256 for sha256 in hashes if not os.path.exists(path_of(sha256))]
+
+
+def recheck(progress: Progress, hashes: List[str]) -> None:
+    """Wheels stay here from one venv to the next, and may have rotted."""
+    for sha256 in set(hashes) - set(lacking(hashes)):
+        if fs.sha256_of(path_of(sha256), progress) != sha256:
+            os.unlink(path_of(sha256))
+
+
+def fetch(progress: Progress, files: List[Download]) -> None:
+    from ..core import download
+
+    before, whole = 0, sum(file["size"] or 0 for file in files)
+
+    def of_the_whole(step: str, done: int, total: int) -> None:
+        progress("downloading", before + (done if step == "downloading" else total), whole)
+
+    for file in files:
+        watch = progress if len(files) == 1 else of_the_whole
+        download.fetch(
+            file["url"], os.path.join(folder(), file["sha256"]), file["sha256"], watch, file["size"], file["token"]
+        )
+        before += fs.size_of(path_of(file["sha256"]))
+
+
+def append(sha256: str, size: int, offset: int, data: bytes) -> None:
+    partial = os.path.join(folder(), sha256 + ".part")
+    if offset != fs.size_of(partial):
+        raise Failure("Something else is writing " + partial)
+    fs.require_space(partial, size - offset)
+    with open(partial, "ab") as file:
+        file.write(data)
+
+
+def accept(progress: Progress, hashes: List[str]) -> List[str]:
+    """Returns those that turned out wrong."""
+    from ..core import download
+
+    return [sha256 for sha256 in hashes if download.accept(path_of(sha256), sha256, progress) != sha256]
+
+
+def salvage(path: str, hashes: Dict[str, str]) -> None:
+    """Take a damaged folder's files back as partial downloads, so that only what is wrong is fetched again."""
+    for name, sha256 in hashes.items():
+        file = layout.stored(path, name)
+        if os.path.isfile(file) and not os.path.islink(file):
+            os.rename(file, os.path.join(folder(), sha256 + ".part"))
+
+
+def place(progress: Progress, path: str, hashes: Dict[str, str]) -> None:
+    staging = store.staging(path)
+    placed: Dict[str, str] = {}
+    for name, sha256 in hashes.items():
+        file = os.path.join(staging, name)
+        os.makedirs(os.path.dirname(file), exist_ok=True)
+        if sha256 in placed:
+            import shutil
+
+            shutil.copy(placed[sha256], file)
+        else:
+            os.rename(path_of(sha256), file)
+        placed[sha256] = file
+    store.publish(path, hashes)

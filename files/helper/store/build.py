@@ -1,0 +1,87 @@
+"""A CMake build."""
+
+import glob
+import os
+import re
+import shutil
+from typing import Sequence, Tuple
+
+from ..core import fs, process
+from ..core.errors import Failure
+from ..core.typed import Progress, TypedDict
+from . import store
+from .build_folder import BuildFolder, OutOfMemory
+from .source import Delivery
+
+
+class Recipe(TypedDict):
+    subdir: str
+    edits: Sequence[Tuple[str, str, str]]
+    flags: Sequence[str]
+    target: str
+    outputs: Sequence[str]
+    """Patterns in the build folder. Each has to match."""
+    memory_per_job: int
+
+
+def job_count(memory_per_job: int) -> int:
+    """Low power modes take cores offline, and a model that is serving holds memory."""
+    return max(1, min(len(os.sched_getaffinity(0)), process.memory("MemAvailable") // memory_per_job))
+
+
+def make(progress: Progress, path: str, user: str, origin: Delivery, cmake: str, recipe: Recipe) -> None:
+    work = BuildFolder(path, user, progress)
+    project = os.path.join(work.get_source(origin), recipe["subdir"])
+    for name, old, new in recipe["edits"]:
+        _edit(os.path.realpath(os.path.join(project, name)), old, new, inside=work.folder)
+    _configure(work, cmake, project, recipe["flags"])
+    _compile(work, cmake, recipe["target"], job_count(recipe["memory_per_job"]))
+    found = {}
+    for pattern in recipe["outputs"]:
+        matches = glob.glob(os.path.join(work.folder, "build", pattern), recursive=True)
+        if not matches:
+            raise Failure(f"The build finished without making {pattern}.")
+        found.update({os.path.basename(match): match for match in matches if not os.path.isdir(match)})
+    folder = store.staging(path)
+    for file in found.values():
+        shutil.copy(file, folder, follow_symlinks=False)
+    store.publish(path)
+    work.close(origin)
+
+
+def _edit(path: str, old: str, new: str, inside: str) -> None:
+    """A file that needs no edit keeps its date, so that a build that resumes compiles nothing twice."""
+    text = fs.read_text(path) if path.startswith(os.path.realpath(inside) + "/") else None
+    if text is not None and old != new and (old in text if old else new not in text):
+        fs.write_text(path, text.replace(old, new) if old else text + new)
+
+
+def _configure(work: BuildFolder, cmake: str, project: str, flags: Sequence[str]) -> None:
+    if not os.path.isfile(os.path.join(project, "CMakeLists.txt")):
+        raise Failure("The source has no CMakeLists.txt. Check source and its subdir.")
+    work.progress("configuring", 0, 0)
+    # What CMake failed to find, it remembers. The objects do not depend on its cache file.
+    fs.remove(os.path.join(work.folder, "build", "CMakeCache.txt"))
+    work.run([cmake, "-S", project, "-B", "build", "-G", "Ninja", "-DCMAKE_SUPPRESS_REGENERATION=ON", *flags])
+
+
+def _compile(work: BuildFolder, cmake: str, target: str, jobs: int) -> None:
+    # A power cut leaves empty objects that ninja believes in.
+    work.run(["find", "build", "-name", "*.o", "-empty", "-delete"])
+    finished = (fs.read_text(os.path.join(work.folder, "build", ".ninja_log")) or "").splitlines()[1:]
+    done_before = len({line.split("\t")[-1] for line in finished})
+
+    def watch(line: str) -> None:
+        step = re.match(r"\[(\d+)/(\d+)\] ", line)
+        if step:
+            work.progress("compiling", *(done_before + int(count) for count in step.groups()))
+
+    try:
+        work.run([cmake, "--build", "build", "--target", target, "--parallel", str(jobs)], watch)
+    except OutOfMemory as error:
+        if jobs == 1:
+            raise Failure(
+                "The compiler was killed, even with one job. Stop other programs or set system.swap, then run again; "
+                f"the build resumes.\n{error}"
+            ) from None
+        _compile(work, cmake, target, jobs // 2)

@@ -1,0 +1,93 @@
+"""A folder where an unprivileged user runs other people's code. It outlives interruptions."""
+
+import os
+import pwd
+import re
+import subprocess
+from typing import Callable, List
+
+from ..core import fs, layout, process
+from ..core.errors import Failure
+from ..core.typed import Progress
+from . import blobs, source
+
+KILLED = re.compile(
+    r"Killed signal terminated|internal compiler error: Killed|died due to signal 9|^Killed$|code=137|"
+    r"terminated with signal 9|virtual memory exhausted|out of memory allocating",
+    re.MULTILINE,
+)
+FIRST_ERROR = re.compile(r"CMake Error|\berror\b ?:|fatal *:|undefined reference")
+
+
+class OutOfMemory(Failure):
+    pass
+
+
+def folder_of(path: str) -> str:
+    return layout.stored("work", os.path.basename(path))
+
+
+def started(path: str) -> bool:
+    return os.path.isdir(folder_of(path))
+
+
+def relevant_lines(lines: List[str]) -> str:
+    """From the first error on: the end of a parallel build's log is other jobs' chatter."""
+    first = next((number for number, line in enumerate(lines) if FIRST_ERROR.search(line)), None)
+    return process.tail(lines if first is None else lines[first : first + 12])
+
+
+class BuildFolder:
+    def __init__(self, path: str, user: str, progress: Progress) -> None:
+        self.folder = folder_of(path)
+        self.user = user
+        self.progress = progress
+        self.log = layout.stored("logs", os.path.basename(path) + ".log")
+        # Each holds a source, or lines of one.
+        for folder in (os.path.dirname(self.log), self.folder):
+            os.makedirs(folder, exist_ok=True)
+            os.chmod(folder, 0o700)
+        os.chown(blobs.folder(), 0, pwd.getpwnam(user).pw_gid)
+        if os.stat(self.folder).st_uid != pwd.getpwnam(user).pw_uid:
+            process.run("chown", "-R", user + ":", self.folder)
+
+    def run(self, command: List[str], watch: Callable[[str], None] = lambda line: None, as_root: bool = False) -> None:
+        env = process.environment({"HOME": "/root" if as_root else self.folder, **source.GIT_ENVIRONMENT})
+        lines = []
+        with open(self.log, "a", buffering=1, encoding="utf-8") as log, subprocess.Popen(
+            command,
+            cwd=self.folder,
+            env=env,
+            preexec_fn=None if as_root else process.becoming(self.user),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        ) as child:
+            log.write(f"$ {' '.join(command)}\n")
+            for raw in child.stdout or ():
+                lines.append(raw.decode(errors="replace").rstrip())
+                log.write(lines[-1] + "\n")
+                watch(lines[-1])
+        if child.returncode:
+            details = f"\n{relevant_lines(lines)}\nThe whole log is {self.log} on the device."
+            if child.returncode == -9 or KILLED.search("\n".join(lines)):
+                raise OutOfMemory("The board ran out of memory." + details)
+            raise Failure(f"{os.path.basename(command[0])} failed:{details}")
+
+    def get_source(self, origin: source.Delivery) -> str:
+        tree = os.path.join(self.folder, "src")
+        if not os.path.isdir(tree):
+            self.progress("getting the source", 0, 0)
+            fs.remove(tree + ".new")
+            if "git" in origin:
+                source.check_out(origin["git"], origin["commit"], origin["mirrors"], tree + ".new", self.run)
+            else:
+                source.extract(blobs.path_of(origin["sha256"]), tree + ".new", self.run)
+            os.sync()
+            os.rename(tree + ".new", tree)
+        return tree if "git" in origin else source.unwrapped(tree)
+
+    def close(self, origin: source.Delivery) -> None:
+        fs.remove(self.folder)
+        if "sha256" in origin:
+            fs.remove(blobs.path_of(origin["sha256"]))

@@ -1,0 +1,171 @@
+"""Container images. Each has a tag that no registry can serve, and a store folder that records its id."""
+
+import io
+import json
+import subprocess
+import tarfile
+from functools import partial
+from typing import Callable, Dict, List, Optional
+
+from ..core import calls, fs, layout, process
+from ..core.errors import Failure
+from ..core.typed import Progress, TypedDict
+from ..host import docker, interpreter
+from ..host.docker import DOCKER, id_of, tag_of
+from ..host.facts import ImagePythonFacts
+from . import blobs, store, venvs
+from .build_folder import BuildFolder, folder_of
+
+BAKING = "jetfleet.baking"
+# Mods name vLLM's files by where they are in the images that mods are written for.
+LINK_USUAL_SITE = """
+import importlib.util, os
+usual, vllm = "/usr/local/lib/python3.12/dist-packages", importlib.util.find_spec("vllm")
+if vllm and not os.path.exists(usual):
+    os.makedirs(os.path.dirname(usual), exist_ok=True)
+    os.symlink(os.path.dirname(vllm.submodule_search_locations[0]), usual)
+"""
+
+
+class Additions(TypedDict):
+    uv: str
+    python: str
+    files: Dict[str, str]
+    packages: Dict[str, str]
+
+
+class Mod(TypedDict):
+    name: str
+    folder: str
+    place: str
+
+
+def python(path: str) -> Optional[ImagePythonFacts]:
+    """None until the image is on the board."""
+    found: Optional[ImagePythonFacts] = fs.read_json(layout.stored(path, "python.json"))
+    return found
+
+
+def pull(progress: Progress, path: str, name: str, layers: Dict[str, int]) -> None:
+    was_there, done = id_of(name), set()
+    lines: List[str] = []
+    with subprocess.Popen(
+        [DOCKER, "pull", "--", name], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=process.environment()
+    ) as child:
+        for raw in child.stdout or ():
+            lines.append(raw.decode(errors="replace").strip())
+            if lines[-1].endswith((": Pull complete", ": Already exists")):
+                done.add(lines[-1].partition(":")[0])
+            progress("pulling", sum(size for key, size in layers.items() if key[:12] in done), sum(layers.values()))
+    if child.returncode:
+        raise Failure(f"docker pull failed:\n{process.tail(lines, 3)}\nWith no internet, set delivery: workstation.")
+    process.run(DOCKER, "tag", name, tag_of(path))
+    if not was_there:
+        process.attempt([DOCKER, "rmi", name])  # only the name: prune has to free the image with our tag
+    _record(path, progress)
+
+
+def load(progress: Progress, path: str, hashes: List[str]) -> None:
+    """From the downloads: one archive as `docker save` writes it, or an image's configuration and then its layers."""
+    progress("loading", 0, 0)
+    streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    whole = ["--input", blobs.path_of(hashes[0])] if len(hashes) == 1 else []
+    with subprocess.Popen([DOCKER, "load", "--quiet", *whole], **streams) as child:  # type: ignore[call-overload]
+        try:
+            if not whole:
+                with tarfile.open(fileobj=child.stdin, mode="w|") as archive:
+                    _fill(archive, hashes)
+        except BrokenPipeError:
+            pass  # it says why
+        output = child.communicate()[0].decode(errors="replace")
+    if child.returncode:
+        raise Failure(f"docker load failed:\n{process.tail(output.splitlines())}")
+    for sha256 in hashes:
+        fs.remove(blobs.path_of(sha256))
+    adopt(progress, path, output.split()[-1])
+
+
+def adopt(progress: Progress, path: str, name: str) -> None:
+    process.run(DOCKER, "tag", name, tag_of(path))
+    _record(path, progress)
+
+
+def bake(progress: Progress, path: str, user: str, base: str, additions: Optional[Additions], mods: List[Mod]) -> None:
+    """Each step becomes a layer."""
+    fs.remove(folder_of(path))
+    work, image = BuildFolder(path, user, progress), tag_of(base)
+    steps = []
+    if additions:
+        install = [additions["uv"], "pip", "install", "--python", additions["python"], "--break-system-packages"]
+        install += venvs.installing(venvs.shelve(work.folder, additions["files"]), additions["packages"])
+        steps.append(("adding packages", [*install, "--compile-bytecode", *venvs.UV_OPTIONS]))
+    if mods:
+        steps.append(("preparing for mods", ["python3", "-c", LINK_USUAL_SITE]))
+    for mod in mods:
+        script = 'export WORKSPACE_DIR="$PWD"; mkdir -p "$2"; cp -a "$1/." "$2"; cd "$2"; chmod +x run.sh; ./run.sh'
+        steps.append((f"applying {mod['name']}", ["bash", "-ec", script, "-", mod["folder"], mod["place"]]))
+    for step, words in steps:
+        progress(step, 0, 0)
+        try:
+            image = _with_layer(image, words, partial(work.run, as_root=True))
+        except Failure as failure:
+            advice = "\nA mod has no network. Put what it would download in its folder." if mods else ""
+            raise Failure(f"{step}: {failure}{advice}") from None
+    fs.remove(work.folder)
+    adopt(progress, path, image)
+
+
+def admit(progress: Progress, path: str, user: str, env: Dict[str, str]) -> None:
+    """Has the image's Python start for a service. Many Jetson images keep it under /root, which only root may enter."""
+    tag, program = tag_of(path), fs.read_json(layout.stored(path, "python.json"))["path"]
+
+    def trouble(image: str) -> Optional[str]:
+        code, output = process.attempt(docker.command(image, user, [program, "-c", ""], env=env), env, seconds=300)
+        return process.tail(output.splitlines(), 4) or f"  exit code {code}" if code else None
+
+    if not trouble(tag):
+        return
+    progress(f"opening it to {user}", 0, 0)
+    opened = _with_layer(tag, ["chmod", "o+x", "/root"], lambda command: process.run(*command))
+    still = trouble(opened)
+    if still:
+        process.attempt([DOCKER, "rmi", "--no-prune", opened])
+        raise Failure(f"Its Python does not start for {user}, with the service's env:\n{still}\nCheck image and env.")
+    adopt(progress, path, opened)
+
+
+def remove(path: str) -> None:
+    if id_of(tag_of(path)):
+        process.run(DOCKER, "rmi", tag_of(path))
+
+
+def _with_layer(image: str, words: List[str], run: Callable[[List[str]], object]) -> str:
+    """Runs `words` as root. It has no network, so that the same inputs make the same image."""
+    process.attempt([DOCKER, "rm", "--force", BAKING])
+    start = [DOCKER, "run", "--name", BAKING, "--network=none", "--user=0", f"--volume={layout.ROOT}:{layout.ROOT}:ro"]
+    try:
+        run([*start, "--entrypoint=" + words[0], image, *words[1:]])
+        return process.run(DOCKER, "commit", BAKING).split()[-1]
+    finally:
+        process.attempt([DOCKER, "rm", "--force", BAKING])
+
+
+def _fill(archive: tarfile.TarFile, hashes: List[str]) -> None:
+    manifest = json.dumps([{"Config": hashes[0], "RepoTags": [], "Layers": hashes[1:]}]).encode()
+    member = tarfile.TarInfo("manifest.json")
+    member.size = len(manifest)
+    archive.addfile(member, io.BytesIO(manifest))
+    for sha256 in set(hashes):
+        archive.add(blobs.path_of(sha256), sha256)
+
+
+def _record(path: str, progress: Progress) -> None:
+    progress("running it", 0, 0)
+    tag = tag_of(path)
+    look = ["--entrypoint=python3", tag, "-c", calls.source_of(interpreter)]
+    code, output = process.attempt([DOCKER, "run", "--rm", *docker.WITH_GPU, *look], seconds=300)
+    if code:
+        process.attempt([DOCKER, "rmi", tag])
+        raise Failure(f"The image cannot run python3 on this board:\n{process.tail(output.splitlines(), 4)}")
+    fs.write_text(store.staging(path) + "/python.json", output.splitlines()[-1])
+    store.publish(path, image=id_of(tag))

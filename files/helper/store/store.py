@@ -1,0 +1,220 @@
+"""Immutable folders, such as builds and models, each with a manifest of what it should hold.
+
+A file whose size and timestamps are as recorded is not read again. Any write moves its ctime, which cannot be set.
+"""
+
+import json
+import os
+import stat
+from typing import Dict, Iterator, List, Optional
+
+from ..core import calls, fs, layout, process
+from ..core.typed import Json, Progress, TypedDict
+
+AREAS = ("apps", "builds", "images", "links", "models", "pythons", "tools")
+MANIFEST = ".manifest.json"
+# The folder and those above it, which a service has to be able to enter.
+ENTRANCES = (".", "..", "../..")
+HARMLESS = ("touched", "mode", "extra")
+UNNEEDED = (MANIFEST, *ENTRANCES)
+MOST_PROBLEMS = 200
+
+
+class _Measures(TypedDict, total=False):
+    found: int
+    wanted: int
+
+
+class Problem(_Measures):
+    file: str
+    problem: str
+
+
+class FileEntry(TypedDict, total=False):
+    """A manifest's record of a link, a folder or a file."""
+
+    link: str
+    mode: int
+    size: int
+    stamp: List[int]
+    sha256: str
+
+
+def areas() -> List[str]:
+    """The folders of the store that hold immutable folders. A plugin's own is recorded when it is first used."""
+    return [*AREAS, *(fs.read_json(layout.stored("areas.json")) or [])]
+
+
+def observe(path: str, verify: bool = False) -> Optional[List[Problem]]:
+    """What is wrong with the folder, or None if there is no such folder."""
+    return calls.once(("store", path), lambda: _observe(path, verify))
+
+
+def _observe(path: str, verify: bool) -> Optional[List[Problem]]:
+    folder = layout.stored(path)
+    if not os.path.isdir(folder):
+        return None
+    manifest = _manifest(folder)
+    if manifest is None:
+        return [{"file": MANIFEST, "problem": "missing"}]
+    problems = (_problem(folder, name, entry, verify) for name, entry in manifest["files"].items())
+    found = [problem for problem in problems if problem]
+    stray = "intruder" if manifest.get("strict") else "extra"
+    found += [{"file": name, "problem": stray} for name in _walk(folder) if name not in manifest["files"]]
+    if _lacks_image(path, manifest):
+        found.append({"file": "its image in Docker", "problem": "missing"})
+    # The gravest first. One wrong package is thousands of files.
+    return sorted(found, key=lambda problem: problem["problem"] in HARMLESS)[:MOST_PROBLEMS]
+
+
+def is_lost(problems: Optional[List[Problem]]) -> bool:
+    """Whether the folder has to be made again, as far as can be told without reading it."""
+    return problems is None or any(p["problem"] not in HARMLESS and p["file"] not in UNNEEDED for p in problems)
+
+
+def placed_after(path: str, boot: str, microseconds: int) -> bool:
+    placed = (_manifest(layout.stored(path)) or {}).get("placed")
+    return bool(placed and placed[0] == boot and placed[1] > microseconds)
+
+
+def staging(path: str) -> str:
+    """An empty folder to fill. `publish` gives it its name."""
+    if os.path.dirname(path) not in areas():
+        fs.write_json(layout.stored("areas.json"), [*areas()[len(AREAS) :], os.path.dirname(path)])
+    folder = layout.stored(path) + ".new"
+    fs.remove(folder)
+    os.makedirs(folder)
+    return folder
+
+
+def publish(
+    path: str, hashes: Optional[Dict[str, str]] = None, strict: bool = False, image: Optional[str] = None
+) -> None:
+    """Give the staging folder its name. `hashes` spares hashing files that were just verified.
+
+    In a `strict` folder a stray file changes what a process imports. `image` is the id that its tag has to have.
+    """
+    folder = layout.stored(path)
+    _seal(folder + ".new", hashes or {}, {"placed": list(process.now()), "strict": strict, "image": image})
+    fs.remove(folder + ".old")
+    if os.path.lexists(folder):
+        set_strays_aside(folder)
+        os.rename(folder, folder + ".old")
+    os.rename(folder + ".new", folder)
+    fs.sync(os.path.dirname(folder))
+    fs.remove(folder + ".old")
+
+
+def mend(progress: Progress, path: str, hashes: Optional[Dict[str, str]] = None) -> bool:
+    """If the content is intact, put right all else in place, so that nothing has to restart. Says whether it was."""
+    folder = layout.stored(path)
+    manifest = _manifest(folder) or {"files": {name: {"sha256": digest} for name, digest in (hashes or {}).items()}}
+    entries = manifest["files"]
+    if not entries or _lacks_image(path, manifest):
+        return False
+    for name, entry in entries.items():
+        file = os.path.join(folder, name)
+        if not os.path.lexists(file):
+            return False
+        if "link" in entry and not (os.path.islink(file) and os.readlink(file) == entry["link"]):
+            return False
+        if "sha256" in entry and not (_is_file(file) and fs.sha256_of(file, progress) == entry["sha256"]):
+            return False
+    for name in list(_walk(folder)):
+        if name not in entries and os.path.lexists(os.path.join(folder, name)):
+            layout.set_aside(os.path.join(folder, name))
+            if manifest.get("strict"):
+                manifest["placed"] = list(process.now())
+    for name, entry in entries.items():
+        if "mode" in entry:
+            os.chmod(os.path.join(folder, name), entry["mode"])
+    _seal(folder, {name: entry.get("sha256") for name, entry in entries.items()}, manifest)
+    return True
+
+
+def set_strays_aside(folder: str) -> None:
+    """Before a folder is deleted: what someone else has put in it."""
+    entries = (_manifest(folder) or {}).get("files")
+    if not entries:
+        return
+    for name in list(_walk(folder)):
+        path = os.path.join(folder, name)
+        is_stray = name not in entries or ("size" in entries[name] and os.path.isdir(path))
+        if is_stray and os.path.lexists(path):
+            layout.set_aside(path)
+
+
+def _is_private(folder: str) -> bool:
+    """Who may enter a source tree is set elsewhere."""
+    return folder.startswith(layout.stored("apps", ""))
+
+
+def _manifest(folder: str) -> Optional[Json]:
+    manifest = calls.once(("manifest", folder), lambda: fs.read_json(os.path.join(folder, MANIFEST)))
+    if not (isinstance(manifest, dict) and "files" in manifest):
+        return None
+    if _is_private(folder):
+        manifest["files"].pop(".", None)
+    return manifest
+
+
+def _lacks_image(path: str, manifest: Json) -> bool:
+    if not manifest.get("image"):
+        return False
+    from ..host import docker
+
+    return docker.is_running() and docker.id_of(docker.tag_of(path)) != manifest["image"]
+
+
+def _walk(folder: str) -> Iterator[str]:
+    for parent, folders, files in os.walk(folder):
+        # Python writes these whenever root imports something.
+        folders[:] = [name for name in folders if name != "__pycache__"]
+        names = (f"{parent}/{name}"[len(folder) + 1 :] for name in folders + files)
+        yield from (name for name in sorted(names) if name != MANIFEST)
+
+
+def _is_file(path: str) -> bool:
+    return os.path.isfile(path) and not os.path.islink(path)
+
+
+def _seal(folder: str, hashes: Dict[str, str], notes: Json) -> None:
+    entries: Dict[str, FileEntry] = {}
+    for name in (*ENTRANCES[_is_private(folder) :], *_walk(folder)):
+        path = os.path.join(folder, name)
+        if os.path.islink(path):
+            entries[name] = {"link": os.readlink(path)}
+            continue
+        mode = 0o755 if os.path.isdir(path) or os.stat(path).st_mode & stat.S_IXUSR else 0o644
+        os.chown(path, os.geteuid(), os.getegid())
+        os.chmod(path, mode)
+        entries[name] = {"mode": mode}
+        if os.path.isfile(path):
+            status = os.stat(path)
+            digest = hashes.get(name) or fs.sha256_of(path)
+            entries[name].update({"size": status.st_size, "stamp": _stamp(status), "sha256": digest})
+    os.sync()  # once: a venv has tens of thousands of files
+    fs.write_text(os.path.join(folder, MANIFEST), json.dumps(dict(notes, files=entries)))
+
+
+def _stamp(status: os.stat_result) -> List[int]:
+    return [status.st_mtime_ns, status.st_ctime_ns]
+
+
+def _problem(folder: str, name: str, entry: FileEntry, verify: bool) -> Optional[Problem]:
+    path = f"{folder}/{name}"
+    try:
+        status = os.lstat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return {"file": name, "problem": "missing"}
+    if (os.readlink(path) if stat.S_ISLNK(status.st_mode) else None) != entry.get("link"):
+        return {"file": name, "problem": "content"}
+    if entry.get("size", status.st_size) != status.st_size:
+        return {"file": name, "problem": "size", "found": status.st_size, "wanted": entry["size"]}
+    if verify and "sha256" in entry and fs.sha256_of(path) != entry["sha256"]:
+        return {"file": name, "problem": "content"}
+    if "mode" in entry and stat.S_IMODE(status.st_mode) != entry["mode"]:
+        return {"file": name, "problem": "mode", "found": stat.S_IMODE(status.st_mode), "wanted": entry["mode"]}
+    if "stamp" in entry and _stamp(status) != entry["stamp"]:
+        return {"file": name, "problem": "touched"}
+    return None

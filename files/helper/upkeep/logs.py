@@ -1,0 +1,99 @@
+"""A board's logs. Each reader returns lines, and a position to go on from."""
+
+import calendar
+import json
+import os
+import time
+from typing import Any, Callable, Dict, List, Optional, Sequence
+
+from ..core import fs, history, layout, masking, process
+from ..core.typed import Json, TypedDict
+
+MOST_LINES = 100000
+JOURNAL = [
+    "journalctl",
+    "--quiet",
+    "--no-pager",
+    "--all",
+    "--output=json",
+    "--output-fields=MESSAGE,UNIT,_SYSTEMD_UNIT",
+]
+
+
+class Lines(TypedDict):
+    lines: List[str]
+    position: Any
+
+
+Reader = Callable[[Sequence[str], Optional[int], int, Any], Lines]
+
+
+def service(names: Sequence[str], seconds: Optional[int], lines: int, position: Optional[str]) -> Lines:
+    units = [f"--unit=jetfleet-{name}.service" for name in names] or ["--unit=jetfleet-*", "--unit=jetfleet.gateway"]
+    command = [*JOURNAL, *units]
+    # With no line yet, following has to go on from the journal's end as it was before this look.
+    end = position or "".join(entry["__CURSOR"] for entry in _entries([*JOURNAL, "--lines=1"]))
+    if position:
+        # --after-cursor skips the first match, also where that is not the cursor's own entry.
+        entries = [entry for entry in _entries([*command, "--cursor=" + position]) if entry["__CURSOR"] != position]
+    else:
+        # Forwards, some versions count the lines from --since on.
+        command += ["--reverse", f"--lines={max(lines, 1)}", *([] if seconds is None else [f"--since=-{seconds}s"])]
+        entries = _entries(command)[::-1]
+    texts = [_entry(entry) for entry in entries[-MOST_LINES:]]
+    return {
+        "lines": _last(texts, MOST_LINES if position else lines),
+        "position": entries[-1]["__CURSOR"] if entries else end,
+    }
+
+
+def _entries(command: List[str]) -> List[Json]:
+    return [json.loads(line) for line in process.attempt(command)[1].split("\n") if line.startswith("{")]
+
+
+def build(names: Sequence[str], seconds: Optional[int], lines: int, position: Optional[Dict[str, int]]) -> Lines:
+    """These have no time on each line, so `seconds` goes by when a log was last written."""
+    folder, texts, sizes = layout.stored("logs"), [], {}
+    for name in sorted(fs.names_in(folder), key=lambda name: os.path.getmtime(os.path.join(folder, name))):
+        with open(os.path.join(folder, name), "rb") as file:
+            start = file.seek((position or {}).get(name, 0))
+            whole = file.read().rpartition(b"\n")
+        sizes[name] = start + len(whole[0] + whole[1])
+        if position is not None or seconds is None or os.path.getmtime(file.name) > time.time() - seconds:
+            texts += [f"{name[:-4]}: {line}" for line in whole[0].decode(errors="replace").splitlines()]
+    return {"lines": _last(texts, lines if position is None else MOST_LINES), "position": sizes}
+
+
+def deploy(names: Sequence[str], seconds: Optional[int], lines: int, position: Optional[int]) -> Lines:
+    written = (fs.read_text(layout.stored("history.jsonl")) or "").split("\n")[:-1]
+    texts = []
+    for line in written[position or 0 :]:
+        try:
+            entry = json.loads(line)
+        except ValueError:
+            continue  # a power cut may leave half a line
+        when = calendar.timegm(time.strptime(entry["time"], "%Y-%m-%dT%H:%M:%SZ"))
+        if position is not None or seconds is None or when > time.time() - seconds:
+            texts.append(_event(entry))
+    return {"lines": _last(texts, lines if position is None else MOST_LINES), "position": len(written)}
+
+
+def _last(texts: List[str], count: int) -> List[str]:
+    return [masking.mask(text) for text in texts[-count:]] if count else []
+
+
+def _entry(entry: Json) -> str:
+    message = entry.get("MESSAGE") or ""
+    # journald gives a message that holds control characters as a list of bytes.
+    text = bytes(message).decode(errors="replace") if isinstance(message, list) else message
+    unit = (entry.get("UNIT") or entry.get("_SYSTEMD_UNIT") or "")[len("jetfleet-") : -len(".service")]
+    return (
+        f"{time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime(int(entry['__REALTIME_TIMESTAMP']) / 1e6))} {unit}: {text}"
+    )
+
+
+def _event(entry: history.Entry) -> str:
+    details = [f"{change['resource']} ({change['reason']})" for change in entry.get("changes", [])]
+    details += [f"{name} to release {live['release']}" for name, live in entry.get("live", {}).items()]
+    details += [f"{name} removed" for name in entry.get("removed", [])] + ([entry["error"]] if "error" in entry else [])
+    return f"{entry['time']} {entry['who']} {entry['event']}" + (": " + ", ".join(details) if details else "")

@@ -1,0 +1,83 @@
+"""A board as it runs. Nothing here writes."""
+
+import re
+import subprocess
+from typing import Dict, Optional
+
+from ..core import process, systemd
+from ..core.typed import TypedDict
+from ..host import power
+from ..serving import gateway, releases, services
+from ..serving.formats import ReleaseRecord
+
+
+class ServiceStatus(TypedDict):
+    runtime: str
+    model: Optional[str]
+    release: str
+    health: str
+    uptime: Optional[int]
+    restarts: int
+
+
+class Status(TypedDict):
+    services: Dict[str, ServiceStatus]
+    memory_total: int
+    memory_available: int
+    tegrastats: Optional[str]
+    power_mode: Optional[str]
+
+
+def live() -> Dict[str, ReleaseRecord]:
+    """Each service's proven release."""
+    records = {name: releases.Service(name).current() for name in releases.names()}
+    return {name: record for name, record in records.items() if record}
+
+
+def status() -> Status:
+    return {
+        "services": service_statuses(),
+        "memory_total": process.memory("MemTotal"),
+        "memory_available": process.memory("MemAvailable"),
+        "tegrastats": _tegrastats(),
+        "power_mode": power.current(),
+    }
+
+
+def service_statuses() -> Dict[str, ServiceStatus]:
+    return {name: _service(record) for name, record in live().items()}
+
+
+def offloaded(name: str) -> Optional[str]:
+    """As llama.cpp last put it, such as 20/29."""
+    journal = systemd.journal(systemd.show(releases.Service(name).unit)["InvocationID"])
+    counts = re.findall(r"offloaded (\d+/\d+) layers", "\n".join(journal))
+    return str(counts[-1]) if counts else None
+
+
+def _service(record: ReleaseRecord) -> ServiceStatus:
+    service = releases.Service(record["service"])
+    unit = systemd.show(service.unit, services.PROPERTIES)
+    record = service.record(services.running_release(service, unit) or services.loaded(unit)) or record
+    is_running = unit["MainPID"] != "0"
+    stopped = "failing" if unit["SubState"] == "auto-restart" else "stopped"
+    trouble = services.condition(service, unit, record["port"], record["gate"]) if is_running else stopped
+    return {
+        "runtime": record["summary"]["runtime"],
+        "model": record["api"]["model"] if record["api"] else None,
+        "release": record["id"],
+        "health": trouble or ("gateway down" if gateway.is_down_for(record["service"]) else "healthy"),
+        "uptime": (process.now()[1] - int(unit["ExecMainStartTimestampMonotonic"])) // 1000000 if is_running else None,
+        "restarts": int(unit.get("NRestarts") or 0),
+    }
+
+
+def _tegrastats() -> Optional[str]:
+    """It never ends by itself, and on a pipe it may hold its lines back."""
+    command = ["timeout", "3", "stdbuf", "-oL", "tegrastats", "--interval", "100"]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=process.environment()
+    ) as child:
+        line = next(iter(child.stdout or ()), b"")
+        child.terminate()
+    return line.decode(errors="replace").strip() or None

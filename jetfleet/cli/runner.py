@@ -1,0 +1,228 @@
+"""A command's course: plan, ask, roll out, sum up, and the exit code."""
+
+import signal
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext, redirect_stdout
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any, TypeVar
+
+import click
+import gevent
+import gevent.socket
+from rich.console import Console
+
+from jetfleet.cli import options, printing
+from jetfleet.cli.view import View
+from jetfleet.engine.context import Context, Flags
+from jetfleet.engine.origin import Origin
+from jetfleet.engine.report import Outcome, Status
+from jetfleet.engine.resource import Part
+from jetfleet.engine.run import Run
+from jetfleet.engine.visit import Task, Visit
+from jetfleet.pins.pins import Pins
+from jetfleet.rollout.deploy_file import DeployFile
+from jetfleet.rollout.fleet import Fleet
+from jetfleet.rollout.hosts import Hosts
+from jetfleet.rollout.program import Program
+from jetfleet.rollout.rollout import Rollout
+from jetfleet.rollout.waves import Pace
+
+T = TypeVar("T")
+Wants = Callable[[Context], Iterable[Part]]
+
+PIPE_WIDTH = 1000
+
+
+@dataclass(frozen=True)
+class Options:
+    """What a command and its options say of how the run is to go."""
+
+    as_json: bool
+    parallel: int | None = None
+    diff: bool = False
+    must_ask: bool = False
+    upgrade: bool = False
+    all_at_once: bool = False
+    connect_seconds: int = 10
+    soak: int = 0
+    ignore_unreachable: bool = False
+    deploys: bool = False
+    """Whether the deploy file's other operations count too."""
+
+
+class Runner:
+    def __init__(self, fleet: Fleet, file: DeployFile | None, given: Options, flags: Flags) -> None:
+        if given.must_ask and not sys.stdin.isatty():
+            raise click.UsageError("There is no terminal to ask on. Add --yes to go ahead without asking.")
+        self.fleet, self.file, self.as_json, self._given = fleet, file, given.as_json, given
+        self.console = Console(stderr=self.as_json, markup=False, highlight=False, emoji=False)
+        if not self.console.is_terminal:
+            self.console.width = PIPE_WIDTH
+        self.view, self.interrupted = View(self.console), False
+        pins = Pins(fleet.folder, given.upgrade, fleet.private)
+        origin = Origin(fleet.folder, str(click.get_current_context().info_name))
+        self.run = Run(pins, self.view, origin, flags, len(fleet.settings))
+        for settings in {id(settings): settings for settings in fleet.settings.values()}.values():
+            # A deploy file decides for itself which of the settings it takes up.
+            self.run.note_secrets(settings) if file else self.run.prepare(settings)
+        parallel = len(fleet.targets) if given.all_at_once else given.parallel
+        with self._for_the_file():
+            self.hosts = Hosts(fleet, self.run, file, parallel, given.connect_seconds)
+            others = [target.name for target in fleet.targets if not target.is_managed]
+            taken_up = {*fleet.settings, *self.hosts.taken_up(others, by_any_operation=given.deploys)}
+        self.names = [target.name for target in fleet.targets if target.name in taken_up]
+        """The hosts that the command works on."""
+        self.outcomes = {name: visit.outcome for name, visit in self.hosts.visits.items()}
+        self._rollout = Rollout(self.hosts, self.run)
+
+    def plan(self) -> int:
+        with self._running():
+            self._rollout.plan(self._programs(None))
+            if not self.as_json:
+                printing.plan(self.console, self.outcomes, self._given.diff)
+        return self._conclude()
+
+    def visit(self, work: Callable[[Visit], T], declared: bool = False) -> dict[str, T]:
+        """What it returned for each host, in the inventory's order. What went wrong is in the hosts' outcomes.
+
+        With `declared`, each visit has the tasks of its deploy.
+        """
+        results: dict[str, T] = {}
+        with self._running():
+            names = self.hosts.connect(self.names)
+            names = self.hosts.declare(names) if declared else names
+            self.hosts.visit_each(names, lambda visit: results.update({visit.device.name: work(visit)}))
+        if self.interrupted:
+            raise click.Abort
+        return {name: results[name] for name in self.names if name in results}
+
+    def declare(self) -> list[str]:
+        """Finds out each host's tasks, and connects only where the deploy file asks about a board."""
+        with self._for_the_file():
+            return self.hosts.declare(self.names)
+
+    def keep_visiting(self, work: Callable[[Visit], None], pause: float, lost: Callable[[str], object]) -> None:
+        """Until Ctrl-C. Each host is on its own, and one that was lost is tried again."""
+        with self._running():
+            self.hosts.keep_visiting(self.names, work, pause, lost)
+        raise click.Abort
+
+    def with_errors(self, results: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+        return {name: {**results.get(name, {}), "error": self.outcomes[name].error} for name in self.names}
+
+    def show_errors(self) -> None:
+        printing.errors(self.console, self.outcomes)
+
+    def change(self, pace: Pace, wants: Wants | None = None, success: Status = "changed") -> int:
+        """With no `wants`, it deploys."""
+        stopped_because, began, rollout = None, False, self._rollout
+        with self._running():
+            try:
+                rollout.plan(self._programs(wants))
+                printing.plan(self.console, self.outcomes, self._given.diff)
+                if rollout.pending and self._given.must_ask:
+                    _confirm(f"Change {printing.hosts(len(rollout.pending))}?")
+                self.run.pins.save()
+                if began := bool(rollout.pending):
+                    with self.view.showing(self.outcomes, rollout.pending):
+                        stopped_because = rollout.apply(pace, self._given.soak, self.view.wave, self.view.finished)
+            finally:
+                rollout.end()
+        for outcome in self.outcomes.values():
+            outcome.status = success if outcome.status == "changed" else outcome.status
+        self._settle_holds()
+        if began:
+            because = "interrupted" if self.interrupted else stopped_because
+            printing.summary(self.console, self.outcomes, because, self.view.logs)
+        return self._conclude()
+
+    def _programs(self, wants: Wants | None) -> dict[str, Program]:
+        names = self.hosts.connect(self.names)
+        if not wants:
+            return {name: self.hosts.program(name) for name in self.hosts.declare(names)}
+        visits = {name: self.hosts.visits[name] for name in names}
+        for visit in visits.values():
+            visit.tasks[:] = [Task(self.run.origin.command, visit.device.settings, wants)]
+        return {name: Program(visit) for name, visit in visits.items()}
+
+    @contextmanager
+    def _for_the_file(self) -> Iterator[None]:
+        """A deploy file runs in its own folder, and what it prints must not spoil --json."""
+        with (
+            self.file.in_its_folder() if self.file else nullcontext(),
+            redirect_stdout(sys.stderr) if self.as_json else nullcontext(),
+        ):
+            yield
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        signal.signal(signal.SIGINT, _interrupt_main)
+        try:
+            with self._for_the_file():
+                yield
+        except (KeyboardInterrupt, click.Abort):
+            self.interrupted = True
+
+    def _settle_holds(self) -> None:
+        for outcome in (outcome for outcome in self.outcomes.values() if outcome.held and not outcome.error):
+            outcome.status, outcome.error = "held", outcome.hold
+
+    def _conclude(self) -> int:
+        outcomes = self.outcomes
+        self._settle_holds()
+        if self.as_json:
+            hosts = {name: self._as_json(name, outcome) for name, outcome in outcomes.items()}
+            options.print_json(
+                {"hosts": hosts} | ({"deploy_file": self.file and str(self.file.path)} if self._given.deploys else {})
+            )
+        return self.exit_code()
+
+    def exit_code(self) -> int:
+        outcomes = self.outcomes
+        if self.interrupted:
+            return options.INTERRUPTED
+        if any(
+            outcome.error and not (outcome.is_off and self._given.ignore_unreachable) for outcome in outcomes.values()
+        ):
+            return options.FAILED
+        return options.DRIFT if any(outcome.status == "drifted" for outcome in outcomes.values()) else options.WELL
+
+    def _as_json(self, host: str, outcome: Outcome) -> dict[str, Any]:
+        log = self.view.logs.path(host)
+        return {
+            "status": outcome.status,
+            "board": outcome.board,
+            "changes": [
+                {"resource": change.resource, "reason": change.reason}
+                | ({"diff": change.diff} if self._given.diff else {})
+                for change in outcome.changes
+            ],
+            "warnings": outcome.notices,
+            "left": outcome.left,
+            "memory": outcome.budget and outcome.budget.as_json(),
+            "disk": {"needed": outcome.disk_needed, "free": outcome.free_disk},
+            "pending_reboot": outcome.pending_reboot,
+            "answers": outcome.answers,
+            "error": outcome.error,
+            "log": str(log) if log.exists() else None,
+        }
+
+
+def _confirm(question: str) -> None:
+    click.echo(f"{question} [y/N] ", nl=False, err=True)
+    gevent.socket.wait_read(sys.stdin.fileno())  # the connections' keepalives go on meanwhile
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        click.echo("Nothing was changed.", err=True)
+        raise click.Abort
+
+
+def _interrupt_main(_signal: int, frame: FrameType | None) -> None:
+    """Python would raise in whichever greenlet is running, and end only that host or that connection."""
+    hub = gevent.get_hub()
+    if gevent.getcurrent() is hub.parent:
+        raise KeyboardInterrupt
+    hub.loop.run_callback_threadsafe(hub.parent.throw, KeyboardInterrupt())
+    if frame and frame.f_globals["__name__"] == "getpass":  # a prompt holds the whole loop up
+        raise gevent.GreenletExit

@@ -1,0 +1,1 @@
+"""The known traps of a Jetson, as `jetfleet doctor` reports them."""

@@ -1,0 +1,131 @@
+"""The checks of one board that only `doctor` makes."""
+
+import re
+from collections.abc import Iterator
+
+from packaging.version import Version
+
+from jetfleet.engine.verdict import Verdict
+from jetfleet.files.helper.core import layout
+from jetfleet.files.helper.core.fs import human_size
+from jetfleet.files.helper.host.facts import BoardFacts
+from jetfleet.files.helper.host.health import Details
+from jetfleet.files.helper.host.ports import PortHolder
+from jetfleet.jetson.platform import Platform
+from jetfleet.jetson.torch import unfit
+from jetfleet.operations.resources.host.docker import trouble
+
+DEAD_INDEXES = ("jetson.webredirect.org", "pypi.jetson-ai-lab.dev")
+LITTLE_DISK = 5 * 10**9
+
+
+def release(board: Platform) -> Iterator[Verdict]:
+    warnings = [warning for warning in board.warnings if warning.startswith("L4T")]
+    for warning in warnings:
+        yield Verdict("l4t", "warn", warning, "Flash a release without this trouble. jetfleet never moves L4T.")
+    if not warnings:
+        yield Verdict("l4t", "ok", f"L4T {board.l4t} is JetPack {board.jetpack}.")
+
+
+def toolkit(board: Platform, facts: BoardFacts) -> Iterator[Verdict]:
+    install = f"A deploy that needs it installs {board.toolkit.package} from the board's apt sources."
+    if board.toolkit.installed and board.toolkit.home != facts["cuda_link"]:
+        fix = f"jetfleet does without. For other tools: sudo ln -sfn {board.toolkit.home} /usr/local/cuda"
+        yield Verdict("toolkit", "warn", next(w for w in board.warnings if w.startswith("/usr/local/cuda")), fix)
+    elif board.toolkit.installed:
+        yield Verdict("toolkit", "ok", f"CUDA {board.toolkit.version} with cuBLAS is in {board.toolkit.home}.")
+    elif lacking := [found for found in facts["toolkits"] if not (found["cublas"] and found["nvml"])]:
+        header = "nvml.h" if lacking[0]["cublas"] else "cuBLAS's headers"
+        yield Verdict("toolkit", "warn", f"{lacking[0]['home']} has nvcc, but not {header}.", install)
+    else:
+        yield Verdict(
+            "toolkit", "warn", "There is no CUDA toolkit that knows this GPU and that its driver runs.", install
+        )
+    if not board.tensorrt:
+        yield Verdict("tensorrt", "warn", "TensorRT is not installed.", "Only edge_llm needs it, and installs it.")
+
+
+def torch_files(board: Platform) -> Verdict | None:
+    if board.python.torch and (reason := unfit(board.python.torch, board)):
+        message = f"The board's torch {board.python.torch['versions']['torch']} {reason}."
+        return Verdict("torch", "warn", message, "jetfleet's venvs pass it over, and get the build for this board.")
+    return None
+
+
+def pip_indexes(found: list[list[str]]) -> Iterator[Verdict]:
+    fix = "jetfleet does not read it. For your own pip, use https://pypi.jetson-ai-lab.io/jp6/cu126/+simple/ or none."
+    verdicts = []
+    for path, address in found:
+        if address.startswith(DEAD_INDEXES):
+            verdicts.append(Verdict("pip", "warn", f"{path} names {address.split('/')[0]}, which is gone.", fix))
+        elif re.fullmatch(r"pypi\.jetson-ai-lab\.io/[^+]*", address):
+            verdicts.append(Verdict("pip", "warn", f"{path} names {address} without /+simple/ at its end.", fix))
+    yield from verdicts or [Verdict("pip", "ok", "pip is pointed at no dead index.")]
+
+
+def docker(details: Details) -> Iterator[Verdict]:
+    found, version, modules = details["docker"], details["docker_version"], details["kernel_modules"]
+    if not found["installed"]:
+        yield Verdict("docker", "ok", "Docker is not installed. A deploy that needs it installs it.")
+        return
+    if found["unreadable"]:
+        yield Verdict("docker", "warn", found["unreadable"], "Docker will not start again until it is valid JSON.")
+    elif not found["running"] and found["configured"]:
+        fix = "Read `journalctl -u docker`. For iptables errors, choose iptables-legacy with update-alternatives."
+        yield Verdict("docker", "warn", "Docker is not running.", fix)
+    elif reason := trouble(found):
+        yield Verdict("docker", "warn", f"Docker: {reason}.", "A deploy that needs Docker puts that right.")
+    else:
+        yield Verdict("docker", "ok", f"Docker {version} has the nvidia runtime.")
+    if found["driver"] == "vfs":
+        fix = "Put its data-root on ext4 or XFS, and name no storage-driver in daemon.json."
+        yield Verdict("docker", "warn", "Docker uses the vfs driver, which stores a whole copy for each layer.", fix)
+    needed = "ip_set" if version == "28.0.0" else "iptable_raw"
+    if modules is not None and needed not in modules and Version(version or "0").major >= 28:
+        yield Verdict(
+            "docker",
+            "warn",
+            f"Docker {version} wants the kernel module {needed}, so `docker run -p` may fail.",
+            "jetfleet's containers use the host's network and are not affected. For others, install Docker 27.5.1.",
+        )
+
+
+def services(health: dict[str, str]) -> Iterator[Verdict]:
+    for name, state in health.items():
+        if state in ("failing", "keeps exiting"):
+            fix = "Read jetfleet logs. If it began with a deploy, run jetfleet rollback."
+            yield Verdict("services", "fail", f"The service {name} keeps exiting.", fix)
+
+
+def apt_sources(complaints: list[str]) -> Iterator[Verdict]:
+    for complaint in complaints:
+        fix = "Correct /etc/apt/sources.list and sources.list.d, or the proxy in /etc/apt/apt.conf and apt.conf.d."
+        if "<SOC>" in complaint or "%3cSOC%3e" in complaint:
+            fix = "Replace <SOC> in /etc/apt/sources.list.d/nvidia-l4t-apt-source.list with the board's, such as t234."
+        yield Verdict("apt", "warn", f"An apt source does not work: {complaint}", fix)
+    if not complaints:
+        yield Verdict("apt", "ok", "Every apt source answers.")
+
+
+def disk(facts: BoardFacts) -> Verdict:
+    free = f"The disk of {layout.ROOT} has {human_size(facts['free_disk'])} free."
+    if facts["free_disk"] < LITTLE_DISK:
+        return Verdict("disk", "warn", free, f"Run jetfleet prune, or mount a larger disk at {layout.ROOT}.")
+    return Verdict("disk", "ok", free)
+
+
+def memory(found: dict[str, int]) -> Verdict:
+    sizes = {name: human_size(size) for name, size in found.items()}
+    return Verdict(
+        "memory",
+        "ok",
+        f"{sizes['MemAvailable']} is available, of which CUDA sees {sizes['MemFree']} until the page cache is dropped, "
+        f"as it is before each start. Swap: {sizes['SwapTotal']}.",
+    )
+
+
+def port(number: int, holder: PortHolder | None) -> Verdict:
+    if holder and not holder["service"]:
+        message = f"Port {number}, the default, is taken by {holder['name']} (pid {holder['pid']})."
+        return Verdict("ports", "warn", message, "Stop that, or give the service another port.")
+    return Verdict("ports", "ok", f"Port {number} is free for jetfleet.")

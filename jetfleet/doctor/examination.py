@@ -1,0 +1,89 @@
+"""Examining one board, whatever it turns out to be."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from jetfleet.doctor import board as checks
+from jetfleet.engine import preflight
+from jetfleet.engine.device import Device
+from jetfleet.engine.identify import facts_of
+from jetfleet.engine.survey import Finding
+from jetfleet.engine.verdict import Verdict
+from jetfleet.engine.visit import Visit
+from jetfleet.errors import JetfleetError, Unreachable
+from jetfleet.files.helper.host import apt_rehearsal, health, ports
+from jetfleet.files.helper.upkeep import watch
+from jetfleet.jetson.platform import Platform, readable
+from jetfleet.link.wire import both, query
+from jetfleet.operations.resources.serving import free_memory
+from jetfleet.operations.resources.store.venv import torch_runs
+
+DEFAULT_PORT = 8000
+
+
+@dataclass
+class Examination:
+    platform: dict[str, str | None] = field(default_factory=lambda: readable(None))
+    facts: dict[str, Any] = field(default_factory=dict)
+    verdicts: list[Verdict] = field(default_factory=list)
+
+
+def examine(visit: Visit) -> Examination:
+    device, facts = visit.device, facts_of(visit.answers)
+    details, holder = device.ask(both(query(health.details), query(ports.holder, DEFAULT_PORT)))
+    platform, docker = readable(facts), {**details["docker"], "version": details["docker_version"]}
+    result = Examination(platform, {**facts, **details, "docker": docker, "l4t": platform["l4t"]})
+    verdicts, board, findings = result.verdicts, None, list[Finding]()
+    try:
+        board = visit.board()
+        verdicts += [*checks.release(board), *checks.toolkit(board, facts)]
+        if visit.tasks:
+            findings = _findings(visit)
+            changes = len({change for finding in findings for change in finding.changes})
+            suits = Verdict("deploy", "ok", f"The settings suit this board. Changes to make: {changes}.")
+            verdicts.append(Verdict.of_error("deploy", visit.outcome.hold) if visit.outcome.hold else suits)
+    except Unreachable:
+        raise
+    except JetfleetError as refusal:
+        verdicts.append(Verdict.of_error("deploy" if board else "platform", refusal))
+    verdicts += checks.services({name: each["health"] for name, each in device.call(watch.service_statuses).items()})
+    verdicts += visit.preflight.before(board, findings, thorough=True)
+    if board and not any(verdict.check == "torch" for verdict in verdicts):
+        verdicts += _torch(device, board)
+    verdicts += preflight.reach(device, _named_mirrors(device, verdicts), "warn")
+    verdicts += checks.apt_sources(device.call(apt_rehearsal.dead_sources))
+    verdicts += checks.pip_indexes(details["pip_indexes"])
+    verdicts += checks.docker(details)
+    if board and not any(verdict.check == "memory" for verdict in verdicts):
+        verdicts += list(free_memory.held_by_others(device, board)) or [checks.memory(details["memory"])]
+    verdicts += [] if any(verdict.check == "disk" for verdict in verdicts) else [checks.disk(facts)]
+    verdicts += [] if visit.tasks else [checks.port(DEFAULT_PORT, holder)]
+    return result
+
+
+def _findings(visit: Visit) -> list[Finding]:
+    plans = visit.survey([task for task in visit.tasks if not task.is_conditional])
+    for plan in plans:
+        visit.outcome.note(plan.notes)
+        if plan.error:
+            raise plan.error
+    return [finding for plan in plans for finding in plan.findings]
+
+
+def _torch(device: Device, board: Platform) -> Iterator[Verdict]:
+    if board.python.torch:
+        yield checks.torch_files(board) or torch_runs(device, board.python.path, board.python.torch, "warn", {})
+
+
+def _named_mirrors(device: Device, verdicts: list[Verdict]) -> list[str]:
+    mirrors, urls = device.settings.mirrors, []
+    if device.settings.delivery == "device" and not any(v.check == "mirrors" and v.level == "fail" for v in verdicts):
+        urls += [mirrors.huggingface] if "huggingface" in mirrors.model_fields_set else []
+        urls += [
+            *filter(None, [mirrors.python]),
+            *mirrors.git.values(),
+            *mirrors.http.values(),
+            *mirrors.images.values(),
+        ]
+    return urls

@@ -1,0 +1,1 @@
+"""Plans and applies resources on one host. It knows no kind of resource by name."""

@@ -1,0 +1,140 @@
+"""Build once: one board compiles, the workstation keeps the result, and the board's twins receive it."""
+
+import hashlib
+import tarfile
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gevent.lock import Semaphore
+from pyinfra.api import Host
+
+from jetfleet import cache
+from jetfleet.engine.connection import Connection
+from jetfleet.engine.report import FoundBuild
+from jetfleet.engine.transfer import CHUNK
+from jetfleet.errors import HostError, Unreachable
+from jetfleet.files.helper.store import archives, store
+from jetfleet.pins.origins import Blob
+
+# One failure may be that board's own. Two are the source's, and the other boards are spared the wait.
+MOST_FAILED_COMPILES = 2
+
+
+@dataclass
+class _Build:
+    holders: list[Host] = field(default_factory=list)
+    started_on: set[str] = field(default_factory=set)
+    failures: list[str] = field(default_factory=list)
+    turn: Semaphore = field(default_factory=Semaphore)
+    busy: str = ""
+
+
+class BuildCache:
+    def __init__(self, hosts: int) -> None:
+        self._builds: dict[str, _Build] = defaultdict(_Build)
+        self._hosts = hosts
+        self.at_work: set[str] = set()
+        """The hosts that are being changed now, and so may be waited for."""
+
+    def note(self, host: Host, found: FoundBuild) -> None:
+        build = self._builds[found.path]
+        if found.is_sound and host not in build.holders:
+            build.holders.append(host)
+        if found.is_begun:
+            build.started_on.add(host.name)
+
+    def has_head_start(self, host: str) -> bool:
+        return any(host in build.started_on for build in self._builds.values())
+
+    def must_compile(self, host: str, path: str) -> bool:
+        """False for as long as it cannot be told, which is until every host has been looked at."""
+        build = self._builds[path]
+        is_known = host in self.at_work or self._hosts == 1
+        return is_known and not (build.holders or build.started_on or build.turn.locked() or _kept(path))
+
+    def provide(self, board: Connection, path: str, subject: str, compile_here: Callable[[], None]) -> Blob | None:
+        """Returns the archive that the board is to receive, or None once it has compiled the build itself."""
+        build = self._builds[path]
+        # An interrupted compile is finished by the board that began it.
+        while board.name not in build.started_on and (ahead := build.started_on & self.at_work) and not _kept(path):
+            board.report(subject, f"waiting for {min(ahead)} to build it")
+            time.sleep(0.2)
+        if build.turn.locked():
+            board.report(subject, f"waiting for {build.busy} to build it")
+        with build.turn:
+            build.busy = board.name
+            kept = _kept(path) or self._ask_holders(board, path, subject)
+            if not kept:
+                self._compile(board, build, compile_here)
+                board.report(subject, "saving it on the workstation")
+                _keep(board, path)
+        return kept
+
+    def _compile(self, board: Connection, build: _Build, compile_here: Callable[[], None]) -> None:
+        if len(build.failures) >= MOST_FAILED_COMPILES:
+            raise HostError(f"Not built here, as the same build failed on {build.failures[-1]}")
+        try:
+            compile_here()
+        except HostError as error:
+            if not isinstance(error, Unreachable):
+                build.failures.append(f"{board.name}: {error}")
+            raise
+
+    def _ask_holders(self, board: Connection, path: str, subject: str) -> Blob | None:
+        holders = self._builds[path].holders
+        while holders and not _kept(path):
+            host = holders.pop()
+            board.report(subject, f"copying it from {host.name}")
+            with suppress(HostError), closing(Connection(host, board.reporter, board.secrets)) as holder:
+                _keep(holder, path)
+        return _kept(path)
+
+
+def _kept(path: str) -> Blob | None:
+    """A kept build is named by its checksum, so one that has rotted is noticed and dropped."""
+    for archive in cache.folder(path).glob("*.tar"):
+        if cache.sha256_of(archive) == archive.stem:
+            return Blob(path, archive.stem, local=archive)
+        archive.unlink()
+    return None
+
+
+def _keep(board: Connection, path: str) -> None:
+    listing = board.call(archives.listing, path)
+    with tempfile.TemporaryDirectory(dir=cache.folder(path)) as scratch:
+        partial = Path(scratch, "build")
+        with tarfile.TarFile(partial, "w", copybufsize=CHUNK) as archive:
+            for name, entry in sorted(listing.items()):
+                _add(archive, board, path, name, entry)
+        partial.rename(cache.folder(path) / f"{cache.sha256_of(partial)}.tar")
+
+
+def _add(archive: tarfile.TarFile, board: Connection, path: str, name: str, entry: store.FileEntry) -> None:
+    member = tarfile.TarInfo(name)
+    if "link" in entry:
+        member.type, member.linkname = tarfile.SYMTYPE, entry["link"]
+        archive.addfile(member)
+        return
+    member.size, member.mode = entry["size"], entry["mode"]
+    content = _RemoteFile(board, path, name)
+    archive.addfile(member, content)
+    if content.digest.hexdigest() != entry["sha256"]:
+        raise HostError(f"{name} has changed on the device since it was built. Run again.")
+
+
+class _RemoteFile:
+    def __init__(self, board: Connection, path: str, name: str) -> None:
+        self._board, self._path, self._name = board, path, name
+        self._offset = 0
+        self.digest = hashlib.sha256()
+
+    def read(self, size: int = CHUNK, /) -> bytes:
+        data = self._board.call(archives.read, self._path, self._name, self._offset, size)
+        self._offset += len(data)
+        self.digest.update(data)
+        return data

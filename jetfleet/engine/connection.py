@@ -1,0 +1,182 @@
+"""A board's helper as a run uses it: calls, detached jobs, the board's lock, and rebooting."""
+
+import json
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from functools import partial
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from pyinfra.api import Host
+
+from jetfleet.engine.report import Reporter, Step
+from jetfleet.errors import HostError, Unreachable
+from jetfleet.files.helper.core import calls, jobs, lock, process
+from jetfleet.files.helper.core.calls import Call
+from jetfleet.files.helper.core.typed import Progress
+from jetfleet.files.helper.host import reboot
+from jetfleet.link.session import Session, hang_up, require_sent
+from jetfleet.link.wire import Query, call_of
+from jetfleet.ssh.sudo import SudoPasswords
+from jetfleet.text import printable
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+REBOOT_SECONDS = 600
+# These are named by what they make, so a later run may simply join them. Any other job has to end before it looks.
+JOINABLE_JOBS = ("fetch-", "build-")
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    """Part of its unit's name. One board runs one job of a name at a time."""
+    subject: str
+    """What a person is told that it works on."""
+    yielding: bool = False
+    """Whether it gives way to the services when memory or CPU is short."""
+    cleanup: Call | None = None
+    """Runs on the board if the job is killed."""
+
+
+class Connection:
+    """Its session opens when it is first needed."""
+
+    def __init__(self, host: Host, reporter: Reporter, secrets: set[str]) -> None:
+        self.host, self.name = host, str(host.name)
+        self.reporter, self.secrets = reporter, secrets
+        self.sudo_password: str | None = None
+        """One that the deploy file gives."""
+        self.detached: str | None = None
+        """The work that would go on on the board if this run ended now."""
+        self.has_rebooted = False
+        self._session: Session | None = None
+        self._locking: Callable[[], None] | None = None
+        # Earlier runs' jobs that were under way when the lock was taken. They may have ended since.
+        self._joinable: set[str] = set()
+
+    @property
+    def session(self) -> Session:
+        if not self._session:
+            session, passwords = Session(self.host), SudoPasswords.of(self.host.state)
+            try:
+                password = session.start(passwords.candidates(self.host, self.sudo_password))
+            except BaseException:
+                session.close()
+                raise
+            if password is not None:
+                passwords.accepted(self.host, password)
+            self._session = session
+        return self._session
+
+    @property
+    def is_locked(self) -> bool:
+        return self._locking is not None
+
+    def close(self) -> None:
+        """Ends the session, and with it the hold on the board's lock."""
+        session, self._session, self._locking = self._session, None, None
+        if session:
+            session.close()
+
+    def revive(self) -> None:
+        """Opens the session and takes the lock anew if they were lost, as to a long prompt or a user's reboot."""
+        try:
+            if self._session:
+                self.call(process.now)
+        except Unreachable:
+            locking = self._locking
+            self.close()
+            if locking:
+                locking()
+
+    def call(self, function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+        answer: R = self.session.call(call_of(function, *args, **kwargs))
+        return answer
+
+    def ask(self, query: Query[R]) -> R:
+        for call in query.calls:
+            require_sent(call)
+        return query.read(iter(self.call(calls.batch, list(query.calls))))
+
+    def job(self, job: Job, function: Callable[Concatenate[Progress, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Runs the function detached from SSH, or joins the job of that name, and waits for its result."""
+        self.detached = job.subject
+        if job.name not in self._joinable:
+            call: Call = {"function": calls.name_of(function), "args": list(args), "kwargs": kwargs}
+            require_sent(call)
+            # The job may print a secret that it is given, and has to mask it before it cuts the line.
+            given = json.dumps(call)
+            secrets = [secret for secret in self.secrets if json.dumps(secret) in given]
+            self.call(jobs.start, job.name, {"call": call, "cleanup": job.cleanup, "secrets": secrets}, job.yielding)
+        self._joinable.discard(job.name)
+        result: R = self._follow(job.name, job.subject)
+        return result
+
+    def stop_jobs(self, prefix: str, but: str) -> None:
+        for name in self.call(jobs.running):
+            if name.startswith(prefix) and name != but:
+                self.call(jobs.discard, name)
+                self._joinable.discard(name)
+
+    def report(self, subject: str, action: str, done: int = 0, total: int = 0) -> None:
+        self.reporter.step(self.name, Step(printable(subject), printable(action, self.secrets)[:200], done, total))
+
+    def progress(self, subject: str) -> Progress:
+        return partial(self.report, subject)
+
+    def lock(self, who: str, seconds: int) -> None:
+        deadline = time.monotonic() + seconds
+        while holder := self.call(lock.acquire, who, datetime.now(timezone.utc).strftime("%Y-%m-%d %H:%M:%S UTC")):
+            held = f"held by {holder['who']} since {holder['since']}"
+            if time.monotonic() >= deadline:
+                raise HostError(
+                    f"The device's lock is {held}.\nRun again when that run has ended, or raise lock_timeout."
+                )
+            self.report("lock", held)
+            time.sleep(0.5)
+        self._locking = partial(self.lock, who, seconds)
+        self._joinable.clear()
+        for job in self.call(jobs.running):
+            if job.startswith(JOINABLE_JOBS):
+                self._joinable.add(job)
+            else:
+                self._let_finish(job)
+
+    def reboot(self) -> None:
+        """Returns when the board is back, with its lock held again."""
+        boot, deadline, locking = self.call(process.now)[0], time.monotonic() + REBOOT_SECONDS, self._locking
+        self.report("reboot", "waiting for the board")
+        self.call(reboot.begin)
+        self.has_rebooted = True
+        while time.monotonic() < deadline:
+            self.close()
+            hang_up(self.host)
+            time.sleep(2)
+            # While it goes down and comes up, it may fail in any way.
+            with suppress(HostError):
+                if self.call(process.now)[0] != boot:
+                    self.call(reboot.await_boot)
+                    return locking() if locking else None
+        raise Unreachable(f"The board was rebooted, and is not back after {REBOOT_SECONDS // 60} minutes.")
+
+    def _follow(self, name: str, subject: str) -> Any:
+        self.detached = subject
+        while "progress" in (state := self.call(jobs.wait, name, 0.5)):
+            if state["progress"]:
+                self.report(subject, *state["progress"])
+        self.detached = None
+        if "error" in state:
+            raise HostError(f"{subject}: {state['error']}")
+        return state["result"]
+
+    def _let_finish(self, job: str) -> None:
+        try:
+            self._follow(job, f"an earlier run's {job}")
+        except Unreachable:
+            raise
+        except HostError as error:
+            self.report(f"an earlier run's {job}", f"failed ({str(error).splitlines()[0]})")

@@ -1,0 +1,69 @@
+"""What there is to go by when settings are turned into resources."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from jetfleet.engine.origin import Origin
+from jetfleet.jetson.platform import Platform
+from jetfleet.pins.pins import Pins
+from jetfleet.settings.schema import Settings
+
+Entry = tuple[str, str]
+"""A section of the settings and a name in it, such as ("services", "chat")."""
+Holds = dict[tuple[str, str], str]
+"""By service and mark of a change: a host that is held from it."""
+
+
+@dataclass(frozen=True)
+class Flags:
+    """What the command line says of how a run is to go."""
+
+    verify: bool = False
+    reboot: bool = False
+    retry: bool = False
+    reads_secrets: bool = False
+    """Whether a secret that cannot be read stops the run."""
+    pins_up_front: bool = False
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The part of a host's settings that is one operation's work."""
+
+    claimed: frozenset[Entry] = frozenset()
+    """The entries that have an operation of their own."""
+    only: frozenset[Entry] | None = None
+    """None stands for all that is not claimed."""
+
+    def covers(self, section: str, name: str) -> bool:
+        return (section, name) not in self.claimed if self.only is None else (section, name) in self.only
+
+    def reaches(self, section: str) -> bool:
+        return self.only is None or any(entry[0] == section for entry in self.only)
+
+    def unclaimed(self, section: str, found: Iterable[str], named: Collection[str] = ()) -> list[str]:
+        """Those of the names on a board that neither the settings nor an operation has."""
+        return [name for name in found if name not in named and (section, name) not in self.claimed]
+
+
+@dataclass(frozen=True)
+class Context:
+    board: Platform
+    settings: Settings
+    pins: Pins
+    origin: Origin
+    name: str = ""
+    """Of the service or venv at hand."""
+    host: str = ""
+    addresses: tuple[str, ...] = ()
+    """By which a client may know the board."""
+    flags: Flags = Flags()
+    scope: Scope = Scope()
+    holds: Holds = field(default_factory=dict)
+    """Boards of one kind share these."""
+    needs: tuple[Any, ...] = ()
+    """What other operations make that this one has been given."""
+
+    def named(self, name: str) -> "Context":
+        return replace(self, name=name)

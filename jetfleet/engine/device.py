@@ -1,0 +1,34 @@
+"""A board as a resource's `apply` sees it."""
+
+from collections.abc import Callable
+
+from pyinfra.api import Host
+
+from jetfleet.engine.connection import Connection, Job
+from jetfleet.engine.report import Outcome
+from jetfleet.engine.run import Run
+from jetfleet.files.helper.store import archives
+from jetfleet.pins.origins import Blob
+from jetfleet.settings.schema import Settings
+
+
+class Device(Connection):
+    def __init__(self, host: Host, settings: Settings, run: Run) -> None:
+        super().__init__(host, run.reporter, run.secrets)
+        self.settings = settings
+        """Those of the operation at hand."""
+        self.pins, self.origin = run.pins, run.origin
+        self.outcome = Outcome("skipped")
+        self.soak = 0
+        """The seconds for which a new release is watched before the run goes on."""
+        self._transfers, self._builds = run.transfers, run.builds
+
+    def fetch(self, subject: str, *files: Blob) -> None:
+        """Gets the files into the board's downloads, verified, by the way that `delivery` names."""
+        self._transfers.fetch(self, subject, files, may_download=self.settings.delivery == "device")
+
+    def provide_build(self, path: str, subject: str, compile_here: Callable[[], None]) -> None:
+        """One board of a kind compiles, and the others receive the result."""
+        if archive := self._builds.provide(self, path, subject, compile_here):
+            self.fetch(subject, archive)
+            self.job(Job("unpack", subject), archives.unpack_build, path, archive.sha256)

@@ -1,0 +1,24 @@
+"""What was confirmed is what is done. Less than that is fine."""
+
+from collections.abc import Sequence
+
+from jetfleet.engine.report import Change
+from jetfleet.errors import HostError
+
+
+def require_no_growth(shown: Sequence[Change], found: Sequence[Change], news: Sequence[str] = ()) -> None:
+    """`news` is whatever else the user should have seen before saying yes."""
+    is_open = any(change.leads_to_more for change in shown)
+
+    def was_shown(change: Change) -> bool:
+        alike = [each for each in shown if each.resource == change.resource]
+        if change.sign == "-":
+            return any(each.sign == "-" for each in alike)
+        return is_open or any(each.is_release or not change.is_release for each in alike)
+
+    more = [f"{change.sign} {change.resource} ({change.reason})" for change in found if not was_shown(change)]
+    if more or news:
+        raise HostError(
+            f"Its plan has grown since it was shown, so nothing was changed: {'; '.join([*more, *news])}\n"
+            "Another run may have changed the board. Run again to see the new plan."
+        )

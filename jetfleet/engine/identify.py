@@ -1,0 +1,26 @@
+"""Finding out what a board is."""
+
+from jetfleet.engine.survey import Answers
+from jetfleet.errors import HostError
+from jetfleet.files.helper.core import layout
+from jetfleet.files.helper.host import board, gpu
+from jetfleet.files.helper.host.facts import BoardFacts
+from jetfleet.jetson.platform import NotSupported, Platform, detect, has_other_toolkit
+from jetfleet.link.wire import query
+
+
+def facts_of(answers: Answers) -> BoardFacts:
+    facts = answers.to(query(board.observe))
+    return facts | {"driver": answers.to(query(gpu.driver_version)) if has_other_toolkit(facts) else None}
+
+
+def identify(facts: BoardFacts) -> Platform:
+    try:
+        platform = detect(facts)
+    except NotSupported as refusal:
+        raise HostError(str(refusal)) from None
+    if facts["format"] > layout.FORMAT:
+        raise HostError(
+            f"{layout.ROOT} has format {facts['format']}; this jetfleet reads {layout.FORMAT}. Upgrade jetfleet."
+        )
+    return platform

@@ -1,0 +1,172 @@
+"""The checks that a deploy makes before its first change."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from urllib.parse import urlsplit
+
+from jetfleet.engine.build_cache import BuildCache
+from jetfleet.engine.device import Device
+from jetfleet.engine.identify import facts_of
+from jetfleet.engine.resource import Demands
+from jetfleet.engine.survey import Answers, Finding
+from jetfleet.engine.verdict import Level, Verdict
+from jetfleet.errors import HostError, Unreachable
+from jetfleet.files.helper.core import layout
+from jetfleet.files.helper.core.fs import human_size
+from jetfleet.files.helper.host import apt_rehearsal, gpu, health
+from jetfleet.files.helper.store import blobs
+from jetfleet.inventory.target import some_of
+from jetfleet.jetson.platform import Platform
+from jetfleet.link.wire import query
+from jetfleet.pins.origins import Blob
+
+DAY = 86400
+
+
+class Preflight:
+    def __init__(self, device: Device, answers: Answers, builds: BuildCache) -> None:
+        self._device, self._answers, self._builds = device, answers, builds
+        # The bytes of each apt install that was rehearsed. That is slow, so it is done once in a run.
+        self._installs: dict[tuple[str, ...], int] = {}
+
+    def before(
+        self, board: Platform | None, findings: list[Finding], earlier: Sequence[Finding] = (), thorough: bool = False
+    ) -> Iterator[Verdict]:
+        """A trap is a failure if one of these findings' changes would run into it. `thorough` looks for all traps.
+
+        `earlier` are the findings of the operations before this one, which take their share of the disk first.
+        """
+        needs, free = disk_needs([*earlier, *findings]), facts_of(self._answers)["free_disk"]
+        if disk_needs(findings) and sum(needs.values()) > free:
+            yield _full_disk(needs, free)
+            if not thorough:
+                return
+        demands = [finding.resource.demands(finding.found) for finding in findings if finding.changes]
+        to_install, needs_gpu = (
+            sorted({name for each in demands for name in each.apt}),
+            any(each.gpu for each in demands),
+        )
+        needs_tensorrt = needs_gpu and any(finding.resource.demands(finding.found).tensorrt for finding in findings)
+        addresses, basics = self._addresses(demands), self._device.call(health.basics)
+        uses_tls = bool(to_install) or any(url.startswith("https") for url in addresses)
+        yield clock(basics["time"] - time.time(), uses_tls)
+        yield dpkg(basics["unfinished"], bool(to_install))
+        if needs_gpu or thorough:
+            yield cuda(self._answers.to(query(gpu.cuda)), needs_gpu)
+        if board and board.tensorrt and (needs_tensorrt or thorough):
+            yield tensorrt(self._answers.to(query(gpu.tensorrt)), board.tensorrt, needs_tensorrt)
+        if to_install:
+            yield self._apt(tuple(to_install), sum(needs.values()))
+        yield from reach(self._device, addresses, "fail")
+        for check in (check for each in demands for check in each.checks):
+            yield from check(self._device)
+
+    def _apt(self, names: tuple[str, ...], in_store: int) -> Verdict:
+        try:
+            if names not in self._installs:
+                self._installs[names] = self._device.call(apt_rehearsal.install, list(names))
+        except Unreachable:
+            raise
+        except HostError as refusal:
+            return Verdict.of_error("apt", refusal)
+        size, disk = self._installs[names], self._device.call(apt_rehearsal.root_disk, layout.ROOT)
+        beside = in_store if disk["has_store"] else 0
+        if size + beside <= disk["free"]:
+            return Verdict("apt", "ok", f"apt can install {', '.join(names)}.")
+        wanted = f"{human_size(size)} for {', '.join(names)}"
+        wanted += f", and {human_size(beside)} under {layout.ROOT}" if beside else ""
+        fix = f"Free some of it, or mount another disk at {layout.ROOT}." if beside else "Free some of it."
+        return Verdict("disk", "fail", f"The root disk has {human_size(disk['free'])} free; wanted {wanted}.", fix)
+
+    def _addresses(self, demands: list[Demands]) -> set[str]:
+        """Those that the board itself will download from."""
+        if self._device.settings.delivery != "device":
+            return set()
+        own = [each for each in demands if not each.build or self._builds.must_compile(self._device.name, each.build)]
+        origins = [origin for each in own for origin in each.downloads if origin.url]
+        origins = [origin for origin in origins if not (isinstance(origin, Blob) and origin.is_private)]
+        hashes = [origin.sha256 for origin in origins if isinstance(origin, Blob)]
+        lacking = set(self._device.call(blobs.lacking, hashes)) if hashes else set()
+        return {str(origin.url) for origin in origins if not isinstance(origin, Blob) or origin.sha256 in lacking}
+
+
+def disk_needs(findings: Iterable[Finding]) -> dict[tuple[str, str], int]:
+    """The bytes that the changes take, by each resource's key and name. Two operations may want the same one."""
+    changing = [finding for finding in findings if finding.changes]
+    sizes = {(f.resource.key, f.changes[0].resource): f.resource.demands(f.found).disk for f in changing}
+    return {resource: size for resource, size in sizes.items() if size}
+
+
+def _full_disk(needs: dict[tuple[str, str], int], free: int) -> Verdict:
+    parts = ", ".join(f"{human_size(size)} for {name}" for (_, name), size in needs.items())
+    found = (
+        f"The disk of {layout.ROOT} has {human_size(free)} free; wanted {human_size(sum(needs.values()))} ({parts})."
+    )
+    return Verdict("disk", "fail", found, f"Run jetfleet prune, or mount a larger disk at {layout.ROOT}.")
+
+
+def same_board(others: list[str]) -> Verdict:
+    message = f"This is the same board as {some_of(others)}, so each would undo the other's deploy."
+    return Verdict("identity", "fail", message, "Keep one name for it, or correct an address.")
+
+
+def clock(ahead: float, matters: bool) -> Verdict:
+    if abs(ahead) < 300:
+        return Verdict("clock", "ok", "The clock is right.")
+    amount = f"{abs(ahead) / DAY:.0f} days" if abs(ahead) > 2 * DAY else f"{abs(ahead) / 60:.0f} minutes"
+    # Certificates are renewed every few months, and apt's lists are dated.
+    breaks = ahead < -30 * DAY or ahead > 365 * DAY
+    return Verdict(
+        "clock",
+        "fail" if breaks and matters else "warn",
+        f"The clock is {amount} {'ahead of' if ahead > 0 else 'behind'} the workstation's. That can break TLS.",
+        "Run `sudo timedatectl set-ntp true`, or set it with `date`. With no RTC battery it resets at each boot.",
+    )
+
+
+def dpkg(unfinished: list[str], matters: bool) -> Verdict:
+    if not unfinished:
+        return Verdict("dpkg", "ok", "Every package is configured.")
+    is_l4t = any(name.startswith("nvidia-l4t-") for name in unfinished)
+    return Verdict(
+        "dpkg",
+        "fail" if is_l4t and matters else "warn",
+        f"dpkg has left {', '.join(unfinished[:5])} half-configured"
+        + (", and any install would try that again." if is_l4t else "."),
+        "Repair it as the carrier board's maker says, then set system.hold_l4t."
+        if is_l4t
+        else "Run `sudo dpkg --configure -a`.",
+    )
+
+
+def cuda(trouble: str | None, matters: bool) -> Verdict:
+    if not trouble:
+        return Verdict("gpu", "ok", "CUDA starts for an unprivileged member of video and render.")
+    return Verdict(
+        "gpu",
+        "fail" if matters else "warn",
+        f"CUDA does not start for an unprivileged member of video and render: {trouble}.",
+        "If it starts for root, check the udev rules of /dev/nvmap, /dev/nvidia* and /dev/dri. "
+        "If not, read `dmesg` for missing GPU firmware, and power the board off and on.",
+    )
+
+
+def tensorrt(trouble: str | None, version: str, matters: bool) -> Verdict:
+    if not trouble:
+        return Verdict("tensorrt", "ok", f"TensorRT is {version}.")
+    fix = (
+        "Install the package that has that file, at this L4T's version. nvidia-l4t-dla-compiler has libnvdla_compiler."
+    )
+    return Verdict("tensorrt", "fail" if matters else "warn", f"TensorRT {version} does not load: {trouble}.", fix)
+
+
+def reach(device: Device, urls: Iterable[str], level: Level) -> Iterator[Verdict]:
+    servers = sorted(
+        {f"{parts.scheme}://{parts.netloc}" for parts in map(urlsplit, urls) if parts.scheme in health.PORTS}
+    )
+    failures = device.call(health.unreachable, servers) if servers else {}
+    for server, why in failures.items():
+        fix = "Point mirrors at one that it can reach, or set delivery: workstation."
+        yield Verdict("mirrors", level, f"The board cannot reach {server}: {why}.", fix)
+    if servers and not failures:
+        yield Verdict("mirrors", "ok", f"The board reaches {', '.join(servers)}.")

@@ -1,0 +1,183 @@
+"""What a run tells the person watching, and what it found for each host."""
+
+import time
+import traceback
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from jetfleet.errors import JetfleetError, NoAnswer, RolledBack, Unreachable
+from jetfleet.files.helper.core.fs import human_size
+from jetfleet.memory.budget import Budget
+from jetfleet.text import printable
+
+Status = Literal["converged", "drifted", "changed", "rolled_back", "held", "failed", "unreachable", "skipped"]
+LISTS = ("warnings", "left", "held", "replaces_newer", "not_compared", "serving", "starting")
+
+
+@dataclass(frozen=True)
+class Change:
+    sign: Literal["+", "~", "-"]
+    resource: str
+    reason: str
+    diff: str = ""
+    is_release: bool = False
+    """Whether it changes what is served or how, and is no repair."""
+    leads_to_more: bool = False
+    """Whether the rest of the plan can be worked out only after it."""
+    is_repair: bool = False
+    """Whether it only puts back what was deployed, so that the board is not behind its settings."""
+
+    def printable(self, secrets: set[str]) -> "Change":
+        reason, diff = printable(self.reason, secrets), printable(self.diff, secrets)
+        return replace(self, resource=printable(self.resource), reason=reason, diff=diff)
+
+
+@dataclass(frozen=True)
+class FoundBuild:
+    path: str
+    is_sound: bool
+    is_begun: bool
+
+
+@dataclass(frozen=True)
+class Notes:
+    """What a plan has found beside its changes. It is collected from every host, drifted or not."""
+
+    warnings: Sequence[str] = ()
+    left: Sequence[str] = ()
+    """What the board has and nothing names, each with how to remove it."""
+    secrets: Collection[str] = ()
+    """To be masked from now on."""
+    held: Sequence[str] = ()
+    replaces_newer: Sequence[str] = ()
+    not_compared: Sequence[str] = ()
+    serving: Sequence[str] = ()
+    starting: Sequence[str] = ()
+    budget: Budget | None = None
+    pending_reboot: Sequence[str] | None = None
+    builds: Sequence[FoundBuild] = ()
+    last_order: float = 0
+    """The place in the order of runs of the latest one that the board has seen."""
+
+
+@dataclass
+class Outcome:
+    status: Status
+    board: str | None = None
+    kind: tuple[str, ...] = ()
+    """Boards of one kind share a canary."""
+    changes: list[Change] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    answers: dict[str, str] = field(default_factory=dict)
+    error: str | None = None
+    reached_switch: bool = False
+    budget: Budget | None = None
+    disk_needed: int = 0
+    free_disk: int = 0
+    pending_reboot: list[str] = field(default_factory=list)
+    """The settings that wait for one."""
+    is_off: bool = False
+    serving: list[str] = field(default_factory=list)
+    starting: list[str] = field(default_factory=list)
+    """The services that get a new release."""
+    own_operations: list[str] = field(default_factory=list)
+    """The hashes of the user's own operations that have changes to make."""
+    on_probation: list[str] = field(default_factory=list)
+    held: list[str] = field(default_factory=list)
+    left: list[str] = field(default_factory=list)
+    replaces_newer: list[str] = field(default_factory=list)
+    not_compared: list[str] = field(default_factory=list)
+
+    def note(self, notes: Sequence[Notes]) -> None:
+        """Takes in one operation's notes. A later operation knows more of what is named, so its `left` holds."""
+        self.left = []
+        for each in notes:
+            for name in LISTS:
+                setattr(self, name, list(dict.fromkeys([*getattr(self, name), *getattr(each, name)])))
+            self.budget = each.budget or self.budget
+            self.pending_reboot = self.pending_reboot if each.pending_reboot is None else list(each.pending_reboot)
+
+    def clear_notes(self) -> None:
+        for name in LISTS:
+            setattr(self, name, [])
+
+    def fail(self, error: BaseException) -> None:
+        self.status = "rolled_back" if isinstance(error, RolledBack) else "failed"
+        if isinstance(error, Unreachable):
+            self.status, self.is_off = "unreachable", isinstance(error, NoAnswer) and not self.reached_switch
+        self.error = explained(error)
+
+    def make_printable(self, secrets: set[str]) -> None:
+        def clean(text: str) -> str:
+            return printable(text, secrets)
+
+        self.changes = [change.printable(secrets) for change in self.changes]
+        self.board = self.board and printable(self.board)
+        for texts in (self.warnings, self.pending_reboot, self.left, self.held, self.replaces_newer):
+            texts[:] = map(clean, texts)
+        self.answers = {name: clean(" ".join(answer.split())) for name, answer in self.answers.items()}
+        self.error = self.error and clean(self.error)
+
+    @property
+    def notices(self) -> list[str]:
+        unread = f"Not compared, as these secrets cannot be read here: {', '.join(self.not_compared)}."
+        return [*self.warnings, *self.replaces_newer, *([unread] if self.not_compared else [])]
+
+    @property
+    def hold(self) -> str | None:
+        return "\n".join([*self.held, "Change the inventory, or run jetfleet deploy --retry."]) if self.held else None
+
+
+@dataclass(frozen=True)
+class Step:
+    subject: str
+    action: str
+    done: int = 0
+    total: int = 0
+
+    @property
+    def amount(self) -> str:
+        if not self.total:
+            return human_size(self.done) if self.done else ""
+        percent = f"{min(100, 100 * self.done // self.total)}%"
+        return percent if self.action == "compiling" else f"{percent} of {human_size(self.total)}"
+
+    def __str__(self) -> str:
+        return f"{self.subject}: {self.action} {self.amount}".rstrip()
+
+
+class Reporter(ABC):
+    """Turns steps into lines: one for each new action, and one every so often within it."""
+
+    def __init__(self, seconds_between_lines: float = 10) -> None:
+        self._interval = seconds_between_lines
+        self._last: dict[str, tuple[Step, float]] = {}
+
+    def step(self, host: str, step: Step) -> None:
+        last, when = self._last.get(host, (Step("", ""), 0))
+        is_new = (last.subject, last.action) != (step.subject, step.action)
+        if is_new or (step != last and time.monotonic() - when > self._interval):
+            self._last[host] = (step, time.monotonic())
+            self.line(host, str(step))
+
+    @abstractmethod
+    def line(self, host: str, text: str) -> None: ...
+
+
+def change_lines(changes: list[Change], diff: bool = False) -> list[str]:
+    width = min(28, max((len(change.resource) for change in changes), default=0))
+    lines = []
+    for change in changes:
+        lines.append(f"{change.sign} {change.resource:{width}}  {change.reason}")
+        lines += [f"    {line}" for line in change.diff.splitlines() if diff]
+    return lines
+
+
+def explained(error: BaseException) -> str:
+    if isinstance(error, JetfleetError):
+        return str(error)
+    if isinstance(error, OSError):
+        return f"On the workstation: {error}"
+    return "Unexpected error:\n" + "".join(traceback.format_exception(error))

@@ -1,0 +1,129 @@
+"""What a kind of thing on a board has to tell the engine."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import IntEnum, auto
+from functools import cache
+from typing import Any, ClassVar, Generic
+
+from typing_extensions import TypeVar
+
+from jetfleet.engine.device import Device
+from jetfleet.engine.report import Change, Notes
+from jetfleet.engine.verdict import Verdict
+from jetfleet.link.wire import Query
+from jetfleet.pins.origins import Blob, Checkout
+
+A = TypeVar("A")
+Found = TypeVar("Found", default=Any)
+P_co = TypeVar("P_co", covariant=True)
+
+
+class Phase(IntEnum):
+    """The order of work. Whatever is slow or may fail comes before anything that is serving is touched."""
+
+    CLEAR = auto()
+    SYSTEM = auto()
+    INSTALL = auto()
+    FETCH = auto()
+    BUILD = auto()
+    ACTIVATE = auto()
+    FINISH = auto()
+
+
+@dataclass(frozen=True)
+class Demands:
+    """What a change asks of the board. The engine checks it before the first change."""
+
+    disk: int = 0
+    """Bytes in the store."""
+    downloads: Sequence[Blob | Checkout] = ()
+    build: str | None = None
+    """The path of a shared build. Its downloads are needed only on the board that compiles it."""
+    apt: Sequence[str] = ()
+    gpu: bool = False
+    tensorrt: bool = False
+    """Whether GPU work on this board goes through TensorRT. This one counts for a resource with no changes too."""
+    checks: Sequence[Callable[[Device], Iterable[Verdict]]] = ()
+
+
+class Resource(ABC, Generic[Found]):
+    """One thing on a board. `Found` is what the board reports of it."""
+
+    phase: ClassVar[Phase]
+    is_setting: ClassVar[bool] = False
+    """Whether `jetfleet status` compares it. That suits what users name themselves, if it is quick to read."""
+
+    @property
+    @abstractmethod
+    def key(self) -> str:
+        """Resources with the same phase and key are one resource."""
+
+    @property
+    def needs(self) -> Sequence["Resource"]:
+        """Resources that must exist before this one. None may be of a later phase."""
+        return ()
+
+    @classmethod
+    def combine(cls, alike: Sequence[Any]) -> "Resource[Found]":
+        """Makes one resource of several that have the same key."""
+        first: Resource[Found] = alike[0]
+        return first
+
+    @abstractmethod
+    def observe(self, verify: bool) -> Query[Found]:
+        """`verify` asks for content to be hashed in full."""
+
+    @abstractmethod
+    def compare(self, found: Found, /) -> list[Change]:
+        """Raises HostError for what rules the change out."""
+
+    @abstractmethod
+    def apply(self, device: Device, found: Found, /) -> None:
+        """Called only if `compare` has found a change."""
+
+    def demands(self, found: Found, /) -> Demands:
+        return Demands()
+
+    def notes(self, found: Found, /) -> Notes:
+        return Notes()
+
+    def outdates_plan(self, found: Found, /) -> bool:
+        """Whether the rest has to be planned again once this is applied."""
+        return False
+
+
+class Later(Generic[P_co]):
+    """Parts that can be worked out only with an answer from the board."""
+
+    def __init__(self, query: Query[A], then: "Callable[[A], Iterable[P_co | Later[P_co]]]") -> None:
+        self.query: Query[Iterable[P_co | Later[P_co]]] = query.map(then)
+
+
+Part = Resource | Notes | Later[Resource | Notes]
+
+
+def with_needs(resources: Iterable[Resource]) -> Iterator[Resource]:
+    for resource in resources:
+        yield from with_needs(resource.needs)
+        yield resource
+
+
+def in_order(resources: Iterable[Resource]) -> list[Resource]:
+    """With all that they need, each once.
+
+    The order is the same on every host, so that hosts which wait for each other's builds cannot wait in a circle.
+    """
+    alike, needs = defaultdict(list), defaultdict[tuple[Phase, str], set[str]](set)
+    for resource in with_needs(resources):
+        alike[resource.phase, resource.key].append(resource)
+        needs[resource.phase, resource.key] |= {need.key for need in resource.needs if need.phase == resource.phase}
+
+    @cache
+    def depth(phase: Phase, key: str) -> int:
+        return max((1 + depth(phase, need) for need in needs[phase, key]), default=0)
+
+    places = sorted(alike, key=lambda place: (place[0], depth(*place), place[1]))
+    return [type(alike[place][0]).combine(alike[place]) for place in places]

@@ -1,0 +1,46 @@
+"""What the hosts of one run share. A front door makes it, and hands it to each host's visit."""
+
+from collections import defaultdict
+from contextlib import suppress
+
+from jetfleet.engine.build_cache import BuildCache
+from jetfleet.engine.context import Flags, Holds
+from jetfleet.engine.origin import Origin
+from jetfleet.engine.report import Reporter
+from jetfleet.engine.transfer import Transfers
+from jetfleet.errors import InventoryError
+from jetfleet.pins import upfront
+from jetfleet.pins.pins import Pins
+from jetfleet.settings.expose import Expose, Tls
+from jetfleet.settings.schema import Settings
+from jetfleet.settings.values import Secret
+
+
+class Run:
+    def __init__(self, pins: Pins, reporter: Reporter, origin: Origin, flags: Flags, hosts: int) -> None:
+        self.pins, self.reporter, self.origin, self.flags = pins, reporter, origin, flags
+        self.secrets = pins.secrets
+        self.transfers, self.builds = Transfers(pins.downloads), BuildCache(hosts)
+        self.holds: dict[tuple[str, ...], Holds] = defaultdict(dict)
+        """By kind of board."""
+        self.names_by_boot: dict[str, set[str]] = defaultdict(set)
+        self._prepared: dict[int, Settings] = {}
+
+    def prepare(self, settings: Settings) -> None:
+        """Reads the secrets and pins what floats, so that a mistake in either stops the run before any change."""
+        if id(settings) not in self._prepared:
+            self.note_secrets(settings, self.flags.reads_secrets)
+            if self.flags.pins_up_front:
+                upfront.resolve(self.pins, settings, settings)
+            self._prepared[id(settings)] = settings
+
+    def note_secrets(self, settings: Settings, needed: bool = False) -> None:
+        """Registers every readable secret for masking. Commands that only look must work when one is unset."""
+        for secret in settings.find(Secret):
+            value = secret.value if needed else secret.known
+            # No device prints the sudo password. Masking "nvidia" wherever it occurs would give it away.
+            if value and secret is not settings.sudo_password:
+                self.secrets.add(value)
+        for expose in settings.find(Expose):
+            with suppress(*(() if needed else (InventoryError,))):
+                self.secrets.update(expose.keys, expose.tls.key_lines if isinstance(expose.tls, Tls) else ())

@@ -1,0 +1,220 @@
+"""One host's way through a run. All of its operations share one session, one lock and one look at the board."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+from pyinfra.api import Host
+
+from jetfleet.engine import preflight
+from jetfleet.engine.context import Context, Scope
+from jetfleet.engine.device import Device
+from jetfleet.engine.identify import facts_of, identify
+from jetfleet.engine.report import Change, explained
+from jetfleet.engine.resource import Part
+from jetfleet.engine.run import Run
+from jetfleet.engine.survey import Answers, Choice, Finding, Plan, plans_for
+from jetfleet.errors import Blocked, HostError, Unreachable
+from jetfleet.files.helper.core import history
+from jetfleet.jetson.platform import Platform
+from jetfleet.settings.schema import Settings
+from jetfleet.text import fingerprint, printable
+
+# Memory is known after a reboot that ends the desktop, and a toolkit's exact version once it is installed. Docker has
+# to run before an image on the board can be found, and the image be there before it can be looked into.
+MOST_ROUNDS = 5
+
+
+@dataclass(eq=False)
+class Task:
+    """One of jetfleet's operations on one host."""
+
+    name: str
+    settings: Settings
+    wants: Callable[[Context], Iterable[Part]]
+    scope: Scope = field(default_factory=Scope)
+    pins_by_board: bool = False
+    is_conditional: bool = False
+    plan: Plan | None = None
+    """None when the board may have changed since."""
+    changes: list[Change] = field(default_factory=list)
+    """What it is to change, or has changed."""
+    error: Exception | None = None
+    """Why it has failed as a pyinfra operation."""
+
+
+class Visit:
+    def __init__(self, host: Host, settings: Settings, run: Run) -> None:
+        self.run = run
+        self.device = Device(host, settings, run)
+        self.outcome = self.device.outcome
+        self.answers = Answers(self.device.ask)
+        self.tasks: list[Task] = []
+        self.preflight = preflight.Preflight(self.device, self.answers, run.builds)
+        self._has_begun = False
+
+    def board(self) -> Platform:
+        board = identify(facts_of(self.answers))
+        self.outcome.board, self.outcome.kind = str(board), board.kind
+        self.outcome.warnings += [warning for warning in board.warnings if warning not in self.outcome.warnings]
+        return board
+
+    def context_of(self, task: Task, board: Platform) -> Context:
+        run, host = self.run, self.device.host
+        known = (host.name, host.data.get("ssh_hostname"), getattr(getattr(host.connector, "client", 0), "hostname", 0))
+        addresses = tuple(str(name) for name in known if name)
+        return Context(
+            board,
+            task.settings,
+            run.pins,
+            run.origin,
+            "",
+            host.name,
+            addresses,
+            run.flags,
+            task.scope,
+            run.holds[board.kind],
+        )
+
+    def survey(self, tasks: Sequence[Task], choose: Choice | None = None) -> list[Plan]:
+        """Compares the resources that `choose` picks. What is one task's trouble is in its plan, and is not raised."""
+        board = self.board()
+        wanted = [partial(task.wants, self.context_of(task, board)) for task in tasks]
+        plans = plans_for(wanted, self.answers, self.run.flags.verify, choose)
+        for notes in (notes for plan in plans for notes in plan.notes):
+            self.run.secrets.update(notes.secrets)
+            self.run.origin.comes_after(notes.last_order)
+            for build in notes.builds:
+                self.run.builds.note(self.device.host, build)
+        return plans
+
+    def plan(self, tasks: Sequence[Task]) -> list[Plan]:
+        """Surveys, and checks that the board can take the changes."""
+        self.board()
+        names = self.run.names_by_boot[facts_of(self.answers)["boot"]]
+        names.add(self.device.name)
+        if others := sorted(names - {self.device.name}):
+            raise HostError(str(preflight.same_board(others)))
+        plans, earlier = self.survey(tasks), list[Finding]()
+        for task, plan in zip(tasks, plans, strict=True):
+            task.plan, task.changes, self.device.settings = plan, plan.changes, task.settings
+            verdicts = self.preflight.before(self.board(), plan.findings, earlier) if plan.changes else ()
+            if traps := [str(verdict) for verdict in verdicts if verdict.level == "fail"]:
+                plan.error = Blocked("\n".join(traps))
+            earlier += plan.findings
+        self.outcome.free_disk = facts_of(self.answers)["free_disk"]
+        self.outcome.disk_needed = sum(preflight.disk_needs(earlier).values())
+        return plans
+
+    def replan(self, task: Task) -> Plan:
+        (plan,) = self.plan([task])
+        self.outcome.note(plan.notes)
+        if plan.error:
+            raise plan.error
+        return plan
+
+    def forget(self) -> None:
+        """Called when the board may have changed."""
+        self.answers.forget()
+        for task in self.tasks:
+            task.plan = None
+
+    def lock(self) -> None:
+        """What was read without the lock no longer counts."""
+        self.run.builds.at_work.add(self.device.name)
+        self.device.revive()
+        self.device.lock(self.run.origin.who, self.device.settings.lock_timeout)
+        self.forget()
+
+    def announce(self) -> None:
+        """Tells the board of this run, so that a rollback knows of it even if the boards that it reached are off."""
+        self._record("announced")
+
+    def begin(self) -> None:
+        """Records the run in the board's history, before its first change."""
+        if not self._has_begun:
+            self._has_begun = True
+            self._record("started")
+
+    def apply(self, task: Task) -> None:
+        """Carries out the task's plan, which was made with the lock held."""
+        assert task.plan
+        plan, done, self.device.settings = task.plan, list[Change](), task.settings
+        self.run.builds.at_work.add(self.device.name)
+        self.begin()
+        try:
+            rounds = 0
+            while last := self._apply_each(task, plan.findings, done):
+                if (rounds := rounds + 1) == MOST_ROUNDS:
+                    raise HostError(f"The plan does not settle: {last.resource} {last.reason}.\nRun jetfleet doctor.")
+                self.forget()
+                plan = self.replan(task)
+                task.changes = list(dict.fromkeys(done + plan.changes))
+                self.run.pins.save()
+        finally:
+            self.run.builds.at_work.discard(self.device.name)
+            self.forget()
+
+    def end(self, error: BaseException | None = None) -> None:
+        """Completes the board's history, and lets go of the board."""
+        has_begun, self._has_begun = self._has_begun, False
+        try:
+            if has_begun and not isinstance(error, Unreachable):
+                said = printable(explained(error), self.run.secrets).partition("\n")[0] if error else None
+                with suppress(*([HostError] if error else [])):
+                    self.device.revive()
+                    self.device.call(history.end, self.run.origin.record, said)
+        finally:
+            self.close()
+
+    def close(self) -> None:
+        self.run.builds.at_work.discard(self.device.name)
+        self.device.close()
+
+    @contextmanager
+    def recorded(self) -> Iterator[None]:
+        """Whatever goes wrong inside is this host's alone, and ends up in its outcome."""
+        self.outcome.error = None
+        try:
+            try:
+                yield
+            except Exception as error:
+                self.end(error)
+                raise
+            self.end()
+        except Exception as error:
+            self.outcome.fail(error)
+        finally:
+            self.close()
+            self.forget()
+            self.outcome.make_printable(self.run.secrets)
+
+    def _apply_each(self, task: Task, findings: list[Finding], done: list[Change]) -> Change | None:
+        """Returns the change after which the rest has to be planned again, if there is one."""
+        has_changed = False
+        for finding in findings:
+            resource, found, changes = finding.resource, finding.found, finding.changes
+            if has_changed:
+                # Earlier work can settle a difference or make one: a replaced model has to be loaded.
+                found = self.device.ask(resource.observe(self.run.flags.verify))
+                changes = resource.compare(found)
+                for build in resource.notes(found).builds:
+                    self.run.builds.note(self.device.host, build)
+            named = {change.resource for change in task.changes}
+            task.changes += [change for change in changes if change.resource not in named]
+            if changes:
+                resource.apply(self.device, found)
+                done += [change for change in finding.changes or changes if not change.leads_to_more]
+                has_changed = True
+                if resource.outdates_plan(found):
+                    return changes[0]
+        return None
+
+    def _record(self, event: str) -> None:
+        changes = [change.printable(self.run.secrets) for change in self.outcome.changes]
+        listed = [history.ListedChange(resource=c.resource, reason=c.reason, is_release=c.is_release) for c in changes]
+        settings = self.tasks[-1].settings if self.tasks else self.device.settings
+        self.device.call(
+            history.begin, self.run.origin.record, event, listed, fingerprint(settings.model_dump(mode="json"))
+        )

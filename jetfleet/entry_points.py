@@ -1,0 +1,66 @@
+"""What extends jetfleet: its own runtimes, sections and device code, and those of the installed plugins."""
+
+from functools import cache
+from importlib.metadata import EntryPoint, EntryPoints, entry_points
+from typing import TypeVar
+
+from jetfleet.errors import InventoryError
+
+T = TypeVar("T")
+
+RUNTIMES, SECTIONS, HELPERS = "jetfleet.runtimes", "jetfleet.sections", "jetfleet.helpers"
+# pyproject.toml declares the same. They are here too, so that a clone works with nothing installed.
+BUILT_IN = {
+    RUNTIMES: {
+        "llama_cpp": "jetfleet.operations.runtimes.llama_cpp:LlamaCpp",
+        "llamafarm": "jetfleet.operations.runtimes.llamafarm:LlamaFarm",
+        "edge_llm": "jetfleet.operations.runtimes.edge_llm:EdgeLlm",
+        "vllm": "jetfleet.operations.runtimes.vllm:Vllm",
+        "command": "jetfleet.operations.runtimes.command:Command",
+    },
+    SECTIONS: {
+        "system": "jetfleet.operations.sections.system:System",
+        "venvs": "jetfleet.operations.sections.venvs:Venvs",
+        "services": "jetfleet.operations.sections.services:Services",
+        "opencode": "jetfleet.operations.sections.opencode:OpenCode",
+    },
+    HELPERS: {"helper": "jetfleet.files.helper", "plugin": "jetfleet.plugin.device"},
+}
+
+
+def of(group: str) -> dict[str, EntryPoint]:
+    found = {name: EntryPoint(name, value, group) for name, value in BUILT_IN[group].items()}
+    for point in _installed().select(group=group):
+        if _maker(point) != "jetfleet" and (first := found.setdefault(point.name, point)).value != point.value:
+            raise InventoryError(f"Both {_maker(first)} and {_maker(point)} have {point.name} in {group}. Keep one.")
+    return found
+
+
+def classes(group: str, base: type[T]) -> dict[str, type[T]]:
+    loaded = {}
+    for name, point in of(group).items():
+        try:
+            loaded[name] = point.load()
+        except Exception as error:  # a plugin is code, and may raise anything
+            raise unusable(point, f"{type(error).__name__}: {error}") from None
+        if not (isinstance(loaded[name], type) and issubclass(loaded[name], base)):
+            raise unusable(point, f"it is no subclass of jetfleet.plugin.{base.__name__}")
+    return loaded
+
+
+def unusable(point: EntryPoint, why: str) -> InventoryError:
+    return InventoryError(
+        f"The plugin {_maker(point)} has {point.name} = {point.value} in {point.group}, which cannot be used: {why}.\n"
+        "Correct or uninstall the plugin."
+    )
+
+
+@cache
+def _installed() -> EntryPoints:
+    """Each look reads every installed distribution, so there is one for all groups."""
+    found = entry_points()
+    return EntryPoints(point for group in BUILT_IN for point in found.select(group=group))
+
+
+def _maker(point: EntryPoint) -> str:
+    return point.dist.name if point.dist else "jetfleet"

@@ -1,0 +1,1 @@
+"""The way to a board's helper: one root session, and typed calls over it."""

@@ -1,0 +1,61 @@
+"""The text of the code that is sent to a board: the helper's, and that of plugins."""
+
+import ast
+import json
+import zlib
+from collections.abc import Iterator, Mapping
+from functools import cache
+from importlib.util import find_spec, resolve_name
+from pathlib import Path
+from types import ModuleType
+
+from jetfleet import entry_points
+from jetfleet.files.helper.core import boot
+
+# Python that starts a function of the helper, given `code`, which is what `packed` returns.
+START = f"s=json.loads(zlib.decompress(code).decode());m={{}};exec(s[{boot.__name__!r}],m);m['start'](s,%r)"
+
+
+@cache
+def sources() -> dict[str, str]:
+    """By dotted name."""
+    found: dict[str, str] = {}
+    for point in entry_points.of(entry_points.HELPERS).values():
+        try:
+            spec = find_spec(point.module)
+        except Exception as error:  # the packages above it are imported, and may raise anything
+            raise entry_points.unusable(point, f"{type(error).__name__}: {error}") from None
+        if not (spec and spec.origin and spec.origin.endswith(".py")):
+            raise entry_points.unusable(point, "there is no such module, or package with an __init__.py")
+        found.update(_read(point.module, Path(spec.origin)))
+    return found
+
+
+@cache
+def everything() -> bytes:
+    return packed(sources())
+
+
+def packed(modules: Mapping[str, str]) -> bytes:
+    return zlib.compress(json.dumps(modules).encode())
+
+
+def with_imports(*modules: ModuleType) -> dict[str, str]:
+    """These modules of the helper, and those that they cannot run without."""
+    found, pending = dict[str, str](), [module.__name__ for module in (boot, *modules)]
+    while pending:
+        if (name := pending.pop()) in sources() and name not in found:
+            found[name] = sources()[name]
+            for node in (node for node in ast.walk(ast.parse(found[name])) if isinstance(node, ast.ImportFrom)):
+                parent = resolve_name("." * node.level + (node.module or ""), name.rpartition(".")[0])
+                pending += [parent, *(f"{parent}.{alias.name}" for alias in node.names)]
+    return found
+
+
+def _read(name: str, origin: Path) -> Iterator[tuple[str, str]]:
+    if origin.name != "__init__.py":
+        yield name, origin.read_text("utf-8-sig")
+        return
+    for path in sorted(origin.parent.rglob("*.py")):
+        inside = path.relative_to(origin.parent).with_suffix("").parts
+        yield ".".join((name, *inside)).removesuffix(".__init__"), path.read_text("utf-8-sig")

@@ -1,0 +1,216 @@
+"""One remote command, on pyinfra's connection, that runs the device helper as root and takes requests.
+
+pyinfra's own way to run commands would put the sudo password on the device's command line, costs a command for each
+question, and cannot stream. Here the password and everything else travel on standard input.
+"""
+
+import json
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+import gevent
+from gevent.lock import Semaphore
+from paramiko import Channel, SSHException, Transport
+from pyinfra.api import Host
+from pyinfra.api.exceptions import ConnectError
+
+from jetfleet.errors import HostError, NoAnswer, Unreachable
+from jetfleet.files.helper.core import server
+from jetfleet.files.helper.core.calls import Call, name_of
+from jetfleet.link import device_code
+from jetfleet.ssh.connector import SSHConnector
+from jetfleet.ssh.sudo import PROMPT, READY
+
+A = TypeVar("A")
+R = TypeVar("R")
+
+LOADER = (
+    "import json,sys,zlib;print(*%r,end='',flush=True);i=sys.stdin.buffer;code=i.read(int(i.readline()));"
+    + device_code.START
+) % (READY.decode().split(), name_of(server.serve))
+PYTHON = shlex.join(["env", "LC_ALL=C.UTF-8", "/usr/bin/python3", "-IBc", LOADER])
+SCRIPT = f'[ "$(id -u)" = 0 ] && exec {PYTHON} 2>&1; exec sudo -kSp {shlex.quote(PROMPT.decode())} {PYTHON} 2>&1'
+BULK_CIPHER = "aes128-gcm@openssh.com"
+PING_SECONDS = 5
+SILENCE_SECONDS = 30
+MAX_REPLY_BYTES = 64 << 20
+LOST = "The connection was lost. What was started on the device goes on, and the next run picks it up."
+
+
+def transport_of(host: Host) -> Transport:
+    if not isinstance(host.connector, SSHConnector):
+        raise HostError("jetfleet works over SSH, and this host has another pyinfra connector.")
+    transport = host.connector.client.get_transport() if host.connector.client else None
+    if transport is None or not transport.is_active():
+        # A board may reboot between the plan and its wave, and pyinfra never reconnects.
+        try:
+            host.connector.disconnect()
+            host.connected = False
+            host.connect(show_errors=False, raise_exceptions=True)
+        except ConnectError as error:
+            raise (NoAnswer if isinstance(error.__cause__, NoAnswer) else Unreachable)(str(error)) from None
+        transport = host.connector.client.get_transport() if host.connector.client else None
+    if transport is None:
+        raise NoAnswer(LOST)
+    return transport
+
+
+def hang_up(host: Host) -> None:
+    """The next session connects anew."""
+    if client := getattr(host.connector, "client", None):
+        client.close()
+
+
+def require_sent(call: Call) -> None:
+    if call["function"].partition(":")[0] not in device_code.sources():
+        raise HostError(f"{call['function']} is not sent to the boards.\nName its module in jetfleet.helpers.")
+
+
+@contextmanager
+def _link_errors() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, SSHException):
+        raise NoAnswer(LOST) from None
+
+
+class Session:
+    def __init__(self, host: Host) -> None:
+        self._buffer = bytearray()
+        self._unanswered = 0
+        self._sending = Semaphore()
+        self._pings = gevent.Greenlet(self._ping)
+        with _link_errors():
+            self._transport = transport_of(host)
+            self._channel = self._transport.open_session(timeout=SILENCE_SECONDS)
+        self._channel.settimeout(1)
+
+    def start(self, passwords: Iterator[str]) -> str | None:
+        """Returns the sudo password that worked, if one was wanted."""
+        password = None
+        with _link_errors():
+            self._channel.exec_command(shlex.join(["sh", "-c", SCRIPT]))
+        while READY not in self._buffer:
+            if PROMPT in self._buffer:
+                self._buffer.clear()
+                password = next(passwords)
+                self._send(password.encode() + b"\n")
+            elif not self._receive():
+                raise self._could_not_start()
+        del self._buffer[: self._buffer.index(READY) + len(READY)]
+        self._send(b"%d\n" % len(device_code.everything()), device_code.everything())
+        self._pings.start()
+        return password
+
+    def call(self, call: Call) -> Any:
+        self.send(call)
+        return self.flush()
+
+    def send(self, call: Call) -> None:
+        """The answer is read only once the next call is sent, so that the link is not idle.
+
+        A last argument that is bytes travels as it is, after the line of JSON.
+        """
+        require_sent(call)
+        if call["args"] and isinstance(data := call["args"][-1], bytes):
+            self._send(json.dumps({**call, "args": call["args"][:-1], "bytes": len(data)}).encode() + b"\n", data)
+        else:
+            self._send(json.dumps(call).encode() + b"\n")
+        self._unanswered += 1
+        self.flush(leaving=1)
+
+    def flush(self, leaving: int = 0) -> Any:
+        """Returns the last answer that it read."""
+        result = None
+        while self._unanswered > leaving:
+            if not (reply := self._read_reply()):
+                continue  # an empty reply answers a ping
+            self._unanswered -= 1
+            if "error" in reply:
+                with suppress(HostError):
+                    self.flush()
+                raise HostError(reply["error"])
+            result = self._take(reply["bytes"]) if "bytes" in reply else reply["result"]
+        return result
+
+    def prefer_bulk_cipher(self) -> None:
+        """paramiko's first choice needs an HMAC over every byte, which is most of what a push costs."""
+        options = self._transport.get_security_options()
+        if BULK_CIPHER in options.ciphers[1:]:
+            options.ciphers = sorted(options.ciphers, key=lambda cipher: cipher != BULK_CIPHER)
+            with self._sending, _link_errors(), gevent.Timeout(SILENCE_SECONDS, TimeoutError):
+                self._transport.renegotiate_keys()
+
+    def forward(self, port: int) -> Channel:
+        """To the board's loopback."""
+        return self._transport.open_channel(
+            "direct-tcpip", ("127.0.0.1", port), ("127.0.0.1", 0), timeout=SILENCE_SECONDS
+        )
+
+    def close(self) -> None:
+        self._pings.kill(block=False)
+        with suppress(OSError, EOFError, SSHException):
+            self._channel.close()
+
+    def _could_not_start(self) -> HostError:
+        if not self._transport.is_active():
+            return NoAnswer(LOST)
+        said = self._buffer.decode(errors="replace").strip()[-500:]
+        return HostError(
+            f"Could not run Python as root: {said}\nA board needs /usr/bin/python3 and an SSH user with sudo."
+        )
+
+    def _read_reply(self) -> dict[str, Any]:
+        while b"\n" not in self._buffer:
+            self._receive_more()
+        line = self._take(self._buffer.index(b"\n") + 1)
+        try:
+            return dict(json.loads(line))
+        except (ValueError, TypeError):
+            raise HostError(
+                f"The device helper said: {(line + self._buffer).decode(errors='replace')[:2000]}"
+            ) from None
+
+    def _take(self, size: int) -> bytes:
+        while len(self._buffer) < size:
+            self._receive_more()
+        taken = bytes(self._buffer[:size])
+        del self._buffer[:size]
+        return taken
+
+    def _receive_more(self) -> None:
+        if not self._receive():
+            raise NoAnswer(LOST)
+
+    def _receive(self) -> bool:
+        if len(self._buffer) > MAX_REPLY_BYTES:
+            raise HostError(f"The device's answer is past the limit of {MAX_REPLY_BYTES >> 20} MB.")
+        received = self._patiently(self._channel.recv, 1 << 20)
+        self._buffer += received
+        return bool(received)
+
+    def _send(self, *parts: bytes) -> None:
+        with self._sending:
+            for data in parts:
+                offset = 0
+                while offset < len(data):
+                    if not (sent := self._patiently(self._channel.send, data[offset : offset + (1 << 15)])):
+                        raise NoAnswer(LOST)
+                    offset += sent
+
+    def _patiently(self, transfer: Callable[[A], R], argument: A) -> R:
+        """Counts one-second waits, not time: a password prompt or a sleeping laptop is not the device's silence."""
+        with _link_errors():
+            for _ in range(SILENCE_SECONDS):
+                with suppress(TimeoutError):
+                    return transfer(argument)
+            self._transport.close()
+        raise NoAnswer(LOST)
+
+    def _ping(self) -> None:
+        with suppress(Unreachable):
+            while True:
+                gevent.sleep(PING_SECONDS)
+                self._send(b"{}\n")

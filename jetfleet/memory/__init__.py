@@ -1,0 +1,1 @@
+"""Estimates of what services take of a board's memory."""

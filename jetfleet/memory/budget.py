@@ -1,0 +1,92 @@
+"""A board's memory, and what its services would take of it."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from jetfleet.files.helper.core.fs import human_size
+from jetfleet.memory.demand import MIB, Demand
+
+SYSTEM, DESKTOP = 700 * MIB, 800 * MIB
+
+
+@dataclass(frozen=True)
+class Budget:
+    total: int
+    has_desktop: bool
+    services: dict[str, Demand]
+    unnamed: tuple[str, ...] = ()
+    """Those of the services that the board has and the settings do not name."""
+
+    @property
+    def system(self) -> int:
+        return SYSTEM + DESKTOP * self.has_desktop
+
+    @property
+    def taken(self) -> int:
+        return self.system + sum(demand.taken for demand in self.services.values())
+
+    def refusal(self) -> str | None:
+        for name, demand in self.services.items():
+            if demand.weights and demand.reserved is not None and demand.needed > demand.reserved:
+                fixes = self._smaller(name, demand, demand.reserved)
+                if demand.needed <= self._room(name):
+                    fixes.insert(0, f"services.{name}.memory_fraction to {-(-100 * demand.needed // self.total) / 100}")
+                found = f"{name} needs {human_size(demand.needed)} ({_parts(demand)})"
+                return f"{found}; its memory_fraction gives it {human_size(demand.reserved)}.\n{_advice(fixes)}"
+        if self.taken <= self.total:
+            return None
+        fixes = [fix for name, demand in self.services.items() for fix in self._to_fit(name, demand)]
+        fixes += [f"services.{name} to null" for name in self.unnamed if self._room(name) >= 0]
+        fixes += ["system.headless to true"] if self.has_desktop and self.taken - DESKTOP <= self.total else []
+        return f"The services do not fit in memory: {self}.\n{_advice(fixes)}"
+
+    def as_json(self) -> dict[str, Any]:
+        services = {
+            name: {
+                "total": d.taken,
+                "weights": d.weights,
+                "kv_cache": d.kv,
+                "runtime": d.overhead,
+                "unknown": d.unknown,
+            }
+            for name, d in self.services.items()
+        }
+        return {"total": self.total, "needed": self.taken, "system": self.system, "services": services}
+
+    def __str__(self) -> str:
+        parts = [
+            f"{name} {human_size(d.taken)} ({_parts(d)})" if d.taken else f"{name} unknown"
+            for name, d in self.services.items()
+        ]
+        system = f"system {human_size(self.system)}{' with its desktop' * self.has_desktop}"
+        return f"{human_size(self.taken)} of {human_size(self.total)}, for {', '.join([*parts, system])}"
+
+    def _room(self, name: str) -> int:
+        return self.total - self.taken + self.services[name].taken
+
+    def _to_fit(self, name: str, demand: Demand) -> list[str]:
+        room = self._room(name)
+        if demand.reserved is None:
+            return self._smaller(name, demand, room)
+        fits = demand.weights and demand.needed <= room
+        return [f"services.{name}.memory_fraction to {100 * room // self.total / 100}"] if fits else []
+
+    def _smaller(self, name: str, demand: Demand, room: int) -> list[str]:
+        context, quant = demand.largest_context(room), demand.largest_quant(room)
+        fixes = [f"services.{name}.context to {context}"] if context else []
+        if demand.kv_types and demand.attention:
+            lighter = [kind for kind in demand.kv_types if replace(demand, kv_type=kind).needed <= room]
+            fixes += [f"services.{name}.kv_cache to {kind}" for kind in lighter[:1]]
+        return fixes + ([f"the quantisation of services.{name}.model to {quant}"] if quant else [])
+
+
+def _parts(demand: Demand) -> str:
+    if not demand.weights and not demand.overhead:
+        return "set aside"
+    sizes = {"weights": demand.weights, "KV cache": demand.kv, "runtime": demand.overhead}
+    known = ", ".join(f"{name} {human_size(size)}" for name, size in sizes.items() if size)
+    return known + (f"; {demand.unknown} unknown" if demand.unknown else "")
+
+
+def _advice(fixes: list[str]) -> str:
+    return f"Set {', or '.join(fixes)}." if fixes else "Choose a smaller model, or fewer services."

@@ -1,0 +1,98 @@
+"""What the workstation fetches: once, however many devices want it."""
+
+import fcntl
+import tarfile
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+from gevent.lock import Semaphore
+
+from jetfleet import cache
+from jetfleet.errors import HostError
+from jetfleet.files.helper.core.errors import Failure, explain
+from jetfleet.files.helper.core.typed import Progress
+from jetfleet.files.helper.store import source
+from jetfleet.pins import programs
+from jetfleet.pins.origins import Blob, Checkout
+
+
+def unwatched(step: str, done: int, total: int) -> None:
+    time.sleep(1e-6)  # under gevent, the open connections' turn
+
+
+class DownloadCache:
+    def __init__(self) -> None:
+        self._turns: dict[Path, Semaphore] = defaultdict(Semaphore)
+        self._failures: dict[Path, str] = {}
+
+    def file(self, blob: Blob, progress: Progress = unwatched) -> Path:
+        from jetfleet.files.helper.core import download
+
+        def fetch(path: Path) -> None:
+            download.fetch(str(blob.url), str(path), blob.sha256, progress, blob.size, blob.token)
+
+        return blob.local or self.once(blob.sha256, fetch, progress)
+
+    def has(self, blob: Blob) -> bool:
+        return (cache.folder("downloads") / blob.sha256).exists()
+
+    def discard(self, blob: Blob) -> None:
+        (cache.folder("downloads") / blob.sha256).unlink(missing_ok=True)
+
+    def tree(self, origin: Blob | Checkout, progress: Progress = unwatched) -> Path:
+        def unpack(path: Path) -> None:
+            progress("getting the source", 0, 0)
+            with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+                top = f"{scratch}/src"
+                if isinstance(origin, Checkout):
+                    source.check_out(origin.url, origin.commit, origin.mirrors, top, programs.git)
+                else:
+                    source.extract(str(self.file(origin, progress)), top, programs.run)
+                    top = source.unwrapped(top)
+                Path(top).rename(path)
+
+        return self.once(f"{origin.identity}.tree", unpack, progress)
+
+    def archive(self, checkout: Checkout, progress: Progress) -> Blob:
+        def pack(path: Path) -> None:
+            with tarfile.open(f"{path}.part", "w") as archive:
+                archive.add(self.tree(checkout, progress), "src", filter=_without_history)
+            Path(f"{path}.part").rename(path)
+
+        path = self.once(f"{checkout.commit}.tar", pack, progress)
+        return Blob("source", cache.sha256_of(path), local=path)
+
+    def once(self, name: str, make: Callable[[Path], None], progress: Progress) -> Path:
+        """`make` has to give the path its name last."""
+        path = cache.folder("downloads") / name
+        if self._turns[path].locked():
+            progress("waiting for the workstation's download", 0, 0)
+        with self._turns[path], (cache.folder("locks") / name).open("w") as guard:
+            while not _try_lock(guard.fileno()):
+                progress("waiting for another run's download", 0, 0)
+                time.sleep(0.5)
+            try:
+                if not path.exists() and path not in self._failures:
+                    make(path)
+            except (Failure, OSError) as error:
+                self._failures[path] = f"On the workstation: {explain(error)}"
+        if path in self._failures:
+            raise HostError(self._failures[path])
+        return path
+
+
+def _try_lock(descriptor: int) -> bool:
+    """A blocking flock would stop every connection of this process."""
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _without_history(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+    unwatched("", 0, 0)
+    return None if member.name.endswith("/.git") else member

@@ -1,0 +1,91 @@
+"""All that a plugin imports. Its device code imports `jetfleet.plugin.device`. docs/plugins.md has an example."""
+
+from pydantic import Field
+
+from jetfleet.engine.connection import Job
+from jetfleet.engine.context import Context
+from jetfleet.engine.device import Device
+from jetfleet.engine.report import Change, Notes
+from jetfleet.engine.resource import Demands, Later, Part, Phase, Resource
+from jetfleet.errors import HostError
+from jetfleet.jetson.platform import Platform
+from jetfleet.link.wire import Query, both, each, query
+from jetfleet.memory.demand import Demand
+from jetfleet.operations import ensure
+from jetfleet.operations.resources.host.packages import Packages
+from jetfleet.operations.resources.serving.chat_api import Api
+from jetfleet.operations.resources.serving.release import Gate, Release, cache_of, home_of, service_user
+from jetfleet.operations.resources.store.cmake import CMakeBuild, standard_flags
+from jetfleet.operations.resources.store.folder import FoundFolder, StoredFolder
+from jetfleet.operations.resources.store.model import ModelFiles
+from jetfleet.operations.resources.store.trees import Links, Tree
+from jetfleet.operations.runtimes.base import Part as RuntimePart
+from jetfleet.operations.runtimes.base import Runtime
+from jetfleet.operations.runtimes.python import named_venv
+from jetfleet.operations.sections.base import Section
+from jetfleet.pins.lockfile import Pin, PinnedFile
+from jetfleet.pins.models import checkpoint as pinned_checkpoint
+from jetfleet.pins.models import gguf as pinned_gguf
+from jetfleet.pins.origins import Blob
+from jetfleet.pins.sources import origin as pinned_source
+from jetfleet.settings.python import VenvSettings
+from jetfleet.settings.sources import CheckpointSetting, ModelSetting, SourceSetting
+from jetfleet.settings.values import Number, Options, Secret, Size, Text, matching
+from jetfleet.text import fingerprint
+
+__all__ = [
+    "Api",
+    "Blob",
+    "CMakeBuild",
+    "Change",
+    "CheckpointSetting",
+    "Context",
+    "Demand",
+    "Demands",
+    "Device",
+    "Field",
+    "FoundFolder",
+    "Gate",
+    "HostError",
+    "Job",
+    "Later",
+    "Links",
+    "ModelFiles",
+    "ModelSetting",
+    "Notes",
+    "Number",
+    "Options",
+    "Packages",
+    "Part",
+    "Phase",
+    "Pin",
+    "PinnedFile",
+    "Platform",
+    "Query",
+    "Release",
+    "Resource",
+    "Runtime",
+    "RuntimePart",
+    "Secret",
+    "Section",
+    "Size",
+    "SourceSetting",
+    "StoredFolder",
+    "Text",
+    "Tree",
+    "VenvSettings",
+    "both",
+    "cache_of",
+    "each",
+    "ensure",
+    "fingerprint",
+    "home_of",
+    "matching",
+    "named_venv",
+    "pinned_checkpoint",
+    "pinned_gguf",
+    "pinned_source",
+    "query",
+    "service_user",
+    "standard_flags",
+]

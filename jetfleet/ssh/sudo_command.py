@@ -1,0 +1,68 @@
+"""The commands of pyinfra's own operations that have `_sudo`. pyinfra would put the password on the command line."""
+
+import shlex
+from collections.abc import Callable, Iterator
+from copy import copy
+from itertools import chain
+from typing import Any, cast
+
+from paramiko import SSHClient
+from pyinfra.api import Host, QuoteString, StringCommand
+from pyinfra.connectors.ssh import SSHConnector
+from pyinfra.connectors.util import CommandOutput, OutputLine, extract_control_arguments, make_unix_command_for_host
+
+from jetfleet.errors import HostError
+from jetfleet.ssh.sudo import PROMPT, READY, SudoPasswords
+
+Result = tuple[bool, CommandOutput]
+FLAGS = {"_use_sudo_login": "-i", "_preserve_sudo_env": "-E"}
+SAY_READY = f"printf '%s %s %s' {shlex.join(READY.decode().split())} >&2;"
+MOST_BYTES = 1 << 16
+
+
+def run(
+    pyinfras_own: Callable[..., Result], connector: SSHConnector, command: StringCommand, given: dict[str, Any]
+) -> Result:
+    """`given` has the arguments of pyinfra's `run_shell_command`, which still runs the command."""
+    host, arguments = connector.host, {name: value for name, value in given.items() if name.startswith("_")}
+    others = {name: value for name, value in given.items() if name not in arguments}
+    others |= extract_control_arguments(cast(Any, arguments))
+    inner = make_unix_command_for_host(host.state, host, command, **arguments | {"_sudo": False, "_sudo_password": ""})
+    words = ["sudo", "-H", "-k", "-S", "-p", PROMPT.decode(), *(FLAGS[name] for name in FLAGS if arguments.get(name))]
+    words += ["-u", arguments["_sudo_user"]] if arguments.get("_sudo_user") else []
+    outer = StringCommand(shlex.join([*words, "sh", "-c"]), QuoteString(StringCommand(SAY_READY, inner)))
+    answering = copy(connector)
+    answering.client = cast(Any, _AnsweringClient(host, connector.client, arguments.get("_sudo_password")))
+    try:
+        return pyinfras_own(answering, outer, _shell_executable=None, **others)
+    except HostError as error:
+        return False, CommandOutput([OutputLine("stderr", line) for line in str(error).splitlines()])
+
+
+class _AnsweringClient:
+    """Hands a command to pyinfra only once sudo has let it start. The password is sent only when sudo asks."""
+
+    def __init__(self, host: Host, client: SSHClient | None, given: str | None) -> None:
+        assert client
+        self._host, self._client, self._given = host, client, given
+
+    def exec_command(self, command: str, get_pty: bool) -> tuple[Any, Any, Iterator[str]]:
+        stdin, stdout, stderr = self._client.exec_command(command, get_pty=get_pty)
+        channel, passwords = stdout.channel, SudoPasswords.of(self._host.state)
+        receive = channel.recv if get_pty else channel.recv_stderr
+        candidates, password, said = passwords.candidates(self._host, self._given), None, bytearray()
+        try:
+            while not said.endswith(READY) and len(said) < MOST_BYTES and (byte := receive(1)):
+                said += byte
+                if said.endswith(PROMPT):
+                    said.clear()
+                    password = next(candidates)
+                    channel.sendall(password.encode() + b"\n")
+        except HostError:
+            channel.close()
+            raise
+        if not said.endswith(READY):
+            return stdin, stdout, chain(said.decode(errors="replace").strip().splitlines(), stderr)
+        if password is not None:
+            passwords.accepted(self._host, password)
+        return stdin, stdout, iter(stderr)

@@ -1,0 +1,90 @@
+"""What the operations of a deploy file have said so far about one host, laid over what its inventory says."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from jetfleet.engine.context import Entry, Scope
+from jetfleet.errors import InventoryError
+from jetfleet.host_data import KEY
+from jetfleet.operations import registry
+from jetfleet.settings.merge import Located, merge
+from jetfleet.settings.parse import Parser
+from jetfleet.settings.schema import Settings
+
+Layer = tuple[str, Mapping[str, Any]]
+CONVERGE: Entry = ("converge", "")
+
+
+@dataclass(frozen=True)
+class Call:
+    place: str
+    is_conditional: bool = False
+    """Whether it has `_if`. Later operations cannot count on it, and may say otherwise."""
+
+
+class Declarations:
+    def __init__(self, inventory: Located, parser: Parser, folder: Path) -> None:
+        """`inventory` is the host's merged data."""
+        self._inventory, self._parser, self._folder = inventory, parser, folder
+        self._given: Located = inventory.get(KEY) or Located()
+        self._whole: list[Layer] = []
+        self._entries: list[Layer] = []
+        self._claims: dict[Entry, tuple[Call, object]] = {}
+
+    def converge(self, call: Call, overrides: Mapping[str, Any]) -> tuple[Settings, Scope]:
+        """All that the inventory says, but for the entries that have an operation of their own."""
+        self._claim(call, {CONVERGE: overrides}, "converge()")
+        whole: list[Layer] = [("", self._inventory), (call.place, {KEY: overrides})]
+        settings = self._parse([*whole, *self._entries]) if overrides or self._entries else self._as_it_is()
+        self._whole = self._whole if call.is_conditional else whole
+        return settings, Scope(frozenset(self._claims))
+
+    def entries(self, call: Call, section: str, values: Mapping[str, Any]) -> tuple[Settings, Scope]:
+        """Each value goes over the inventory's entry of its name."""
+        given = self._given.get(section)
+        inherited = _picked(given, values) if isinstance(given, Located) else Located()
+        converged = merge(self._whole).get(KEY, {}).get(section, {})
+        for name in (name for name in values if name in converged and (section, name) not in self._claims):
+            raise InventoryError(
+                f"{call.place}: converge() has already taken {section}.{name} from the inventory.\n"
+                "Move this operation before converge(), or take the entry out of the inventory."
+            )
+        own = {(section, name): value for name, value in values.items()}
+        self._claim(call, own, None)
+        layers: list[Layer] = [(call.place, {KEY: {section: each}}) for each in (inherited, values)]
+        settings = self._parse([*self._earlier(), *layers])
+        self._entries += [] if call.is_conditional else layers
+        return settings, Scope(frozenset(self._claims), frozenset(own))
+
+    def other(self, call: Call, claims: Mapping[Entry, object], label: str = "") -> tuple[Settings, Scope]:
+        """For an operation that has no entry in the settings."""
+        self._claim(call, claims, label)
+        return self._parse(self._earlier()), Scope(frozenset(self._claims), frozenset())
+
+    def _earlier(self) -> list[Layer]:
+        common = _picked(self._given, [key for key in self._given if key not in registry.sections()])
+        return [*(self._whole or [("", {KEY: common})]), *self._entries]
+
+    def _claim(self, call: Call, claims: Mapping[Entry, object], label: str | None) -> None:
+        """Two operations that want different things of one entry would undo each other on every run."""
+        for entry, value in claims.items():
+            first, said = self._claims.setdefault(entry, (call, value))
+            if said != value and not (first.is_conditional or call.is_conditional):
+                raise InventoryError(
+                    f"{call.place}: {label or '.'.join(entry)} is given differently at {first.place}. Keep one."
+                )
+
+    def _as_it_is(self) -> Settings:
+        return self._parser.parse(self._inventory, self._folder)
+
+    def _parse(self, layers: list[Layer]) -> Settings:
+        return self._parser.parse(merge(layers), self._folder)
+
+
+def _picked(mapping: Located, keys: Iterable[str]) -> Located:
+    picked = Located()
+    for key in (key for key in keys if key in mapping):
+        picked.take(key, mapping)
+    return picked

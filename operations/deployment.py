@@ -1,0 +1,74 @@
+"""What jetfleet's operations share within one run of pyinfra. pyinfra's state keeps it, as a callback handler."""
+
+from collections.abc import Mapping
+from typing import NoReturn
+
+from pyinfra.api import BaseStateCallback, Host, State
+
+from jetfleet import pyinfra_adapter
+from jetfleet.engine.growth import require_no_growth
+from jetfleet.engine.run import Run
+from jetfleet.engine.visit import Task, Visit
+from jetfleet.inventory.target import Target
+from jetfleet.operations.declarations import Declarations
+from jetfleet.settings.parse import Parser
+from jetfleet.settings.schema import Settings
+
+
+class Deployment(BaseStateCallback):
+    """As it is, it leaves planning and reporting to the jetfleet command. Plain pyinfra has a subclass."""
+
+    def __init__(self, run: Run, targets: Mapping[str, Target], parser: Parser) -> None:
+        self.run, self.targets, self._parser = run, targets, parser
+        self.tasks: dict[tuple[str, str], Task] = {}
+        """By host and pyinfra's hash of the operation."""
+        self._visits: dict[str, Visit] = {}
+        self._declarations: dict[str, Declarations] = {}
+        self._commands_seen: dict[str, int] = {}
+
+    @staticmethod
+    def of(state: State) -> "Deployment | None":
+        return next((handler for handler in state.callback_handlers if isinstance(handler, Deployment)), None)
+
+    def visit(self, host: Host) -> Visit:
+        if host.name not in self._visits:
+            target = self.targets[host.name]
+            settings = self._parser.parse(target.data, self.run.pins.folder) if target.is_managed else Settings()
+            self._visits[host.name] = Visit(host, settings, self.run)
+        return self._visits[host.name]
+
+    def declarations(self, host: Host) -> Declarations:
+        if host.name not in self._declarations:
+            data = self.targets[host.name].data
+            self._declarations[host.name] = Declarations(data, self._parser, self.run.pins.folder)
+        return self._declarations[host.name]
+
+    def catch_up(self, host: Host, task: Task) -> None:
+        """Makes the task's plan current just before it runs, with the lock held if there is work."""
+        visit = self.visit(host)
+        commands = sum(each.operation_meta.executed for each in pyinfra_adapter.operations_of(host).values())
+        if commands != self._commands_seen.get(host.name, 0) or host.nested_executing_op_hash or task.error:
+            visit.forget()
+        self._commands_seen[host.name], task.error = commands, None
+        self.run.pins.save()
+        if not task.plan:
+            visit.device.revive()
+            visit.replan(task)
+        elif task.plan.error:
+            raise task.plan.error
+        if task.changes and not visit.device.is_locked:
+            shown, known = task.changes, visit.outcome.replaces_newer
+            visit.lock()
+            visit.replan(task)
+            require_no_growth(shown, task.changes, [news for news in visit.outcome.replaces_newer if news not in known])
+        self.run.pins.save()
+
+    def declared(self, host: Host, task: Task, may_fail: bool) -> None:
+        """`may_fail` is set for an operation whose trouble need not stop the host."""
+
+    def has_run(self, host: Host, task: Task, may_fail: bool) -> None:
+        """The task has been applied, has failed, or had nothing to do."""
+
+    def give_up(self, host: Host, error: Exception) -> NoReturn:
+        """Ends the deploy file for this host alone."""
+        raise error

@@ -1,0 +1,244 @@
+"""The operations that put one folder in the store, and the one that takes any resource."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, NoReturn, TypeVar
+
+from pydantic import Field, model_validator
+from pyinfra.api.arguments import AllArguments
+from typing_extensions import Unpack
+
+from jetfleet.engine.context import Context
+from jetfleet.engine.resource import Later, Part, Resource
+from jetfleet.engine.visit import Task
+from jetfleet.errors import HostError, InventoryError
+from jetfleet.jetson.platform import Platform
+from jetfleet.operations import whole
+from jetfleet.operations.operation import Declaration, Ensured, declaring
+from jetfleet.operations.resources.store.cmake import CMakeBuild, standard_flags
+from jetfleet.operations.resources.store.folder import StoredFolder
+from jetfleet.operations.resources.store.image import Image
+from jetfleet.operations.resources.store.model import ModelFiles
+from jetfleet.operations.resources.store.root import NoRoot, Root
+from jetfleet.operations.runtimes import containers, llama_cpp
+from jetfleet.operations.runtimes.llama_build import BuildSettings
+from jetfleet.pins import models, sources, upfront
+from jetfleet.settings.images import ImageSetting
+from jetfleet.settings.merge import merge
+from jetfleet.settings.parse import Checker
+from jetfleet.settings.schema import ServiceName
+from jetfleet.settings.sources import CheckpointSetting, ModelSetting, SourceSetting
+from jetfleet.settings.values import CMakeFlag, Options, Text, matching
+
+Keywords = TypeVar("Keywords", bound=Options)
+Folder = TypeVar("Folder", bound=StoredFolder)
+Place = str | Path | Mapping[str, Any]
+
+LONGEST_NAME = 200
+
+
+class ModelKeywords(Options):
+    model: ModelSetting
+
+
+class CheckpointKeywords(Options):
+    model: CheckpointSetting
+
+
+class CMakeKeywords(Options):
+    build: ServiceName
+    source: SourceSetting
+    target: Annotated[Text, matching(r"\w[\w.+/-]*", "the name of a CMake target")]
+    outputs: Annotated[
+        tuple[Annotated[Text, matching(r"(?!/)(?!(.*/)?\.\.(/|$)).+", "a pattern inside the build folder")], ...],
+        Field(min_length=1),
+    ]
+    flags: tuple[CMakeFlag, ...] = ()
+    cuda: bool = True
+
+
+class LlamaCppKeywords(BuildSettings):
+    source: SourceSetting = llama_cpp.DEFAULT_SOURCE
+    target: Annotated[Text, matching(r"llama-[\w-]+", "one of llama.cpp's programs, such as llama-bench")]
+
+
+class ImageKeywords(Options):
+    image: ImageSetting
+
+    @model_validator(mode="after")
+    def _can_be_brought(self) -> "ImageKeywords":
+        if self.image.board:
+            raise ValueError(
+                "names an image that is on the board already. Name one in a registry or on the workstation"
+            )
+        return self
+
+
+def ensure(*parts: Part | Callable[[Context], Iterable[Part]], **arguments: Unpack[AllArguments]) -> Ensured[Platform]:
+    """Ensures any resources, such as a plugin's. A function gets the `Context`, and returns resources.
+
+    Example:
+        jetson.ensure(Packages(("v4l-utils",)), name="camera tools")
+    """
+    with declaring(arguments) as declaration:
+        for part in (
+            *declaration.keywords,
+            *(p for p in parts if not (isinstance(p, Resource | Later) or callable(p))),
+        ):
+            raise InventoryError(f"{declaration.call.place}: ensure takes resources, and {part!r} is none.")
+
+        def wants(context: Context) -> Iterator[Part]:
+            yield from whole.parts(context)
+            for part in parts:
+                yield from part(context) if callable(part) else [part]
+
+        settings, scope = declaration.so_far.other(declaration.call, {})
+        return declaration.add(Task("jetfleet ensure", settings, wants, scope, True), lambda context: context.board)
+
+
+def model(
+    model: Place, *, checkpoint: bool = False, present: bool = True, **arguments: Unpack[AllArguments]
+) -> Ensured[ModelFiles]:
+    """Puts a pinned and verified model on the board: a GGUF, or with `checkpoint`, one in Hugging Face's own format.
+
+    Example:
+        weights = jetson.model("unsloth/Qwen3-1.7B-GGUF:Q4_K_M")
+        files.link("/srv/model.gguf", target=weights.resource.first_file, _sudo=True)
+    """
+    with declaring(arguments) as declaration:
+        if checkpoint:
+            folder = _checked(declaration, "model", CheckpointKeywords, model=model)
+            return _named(
+                declaration,
+                "model",
+                folder.model.name,
+                folder,
+                present,
+                lambda at: ModelFiles(folder.model.name, models.checkpoint(at.pins, folder.model, at.settings).files),
+            )
+        gguf = _checked(declaration, "model", ModelKeywords, model=model)
+        return _named(
+            declaration,
+            "model",
+            gguf.model.name,
+            gguf,
+            present,
+            lambda at: ModelFiles(gguf.model.name, models.gguf(at.pins, gguf.model, at.settings).files),
+        )
+
+
+def cmake_build(
+    build: str,
+    *,
+    source: Place | None = None,
+    target: str | None = None,
+    outputs: Sequence[str] | None = None,
+    flags: Sequence[str] = (),
+    cuda: bool = True,
+    present: bool = True,
+    **arguments: Unpack[AllArguments],
+) -> Ensured[CMakeBuild]:
+    """Compiles a CMake project on one board of each kind, and copies the result to the others.
+
+    The files that `outputs` match in the build folder are kept side by side in /opt/jetfleet/roots/build-NAME.
+
+    Example:
+        jetson.cmake_build("tracker", source="./tracker", target="tracker", outputs=["tracker", "*.so"])
+    """
+    with declaring(arguments) as declaration:
+        if not present:
+            return _named(declaration, "build", build, None, False, _absent)
+        given = {"source": source, "target": target, "outputs": outputs, "flags": flags, "cuda": cuda}
+        wanted = _checked(declaration, "cmake_build", CMakeKeywords, build=build, **given)
+
+        def make(context: Context) -> CMakeBuild:
+            board, origin = context.board, sources.origin(context.pins, wanted.source, context.settings)
+            every = (*standard_flags(board, wanted.cuda), *wanted.flags)
+            return CMakeBuild(
+                build,
+                origin,
+                wanted.source.subdir,
+                every,
+                wanted.target,
+                wanted.outputs,
+                board,
+                wanted.cuda,
+                names_outputs=True,
+            )
+
+        return _named(declaration, "build", build, wanted, True, make)
+
+
+def llama_cpp_build(
+    *,
+    target: str = "llama-server",
+    source: Place | None = None,
+    cmake_flags: Sequence[str] = (),
+    backend: str = "cuda",
+    present: bool = True,
+    **arguments: Unpack[AllArguments],
+) -> Ensured[CMakeBuild]:
+    """Builds one of llama.cpp's programs as the runtime does, into /opt/jetfleet/roots/build-TARGET.
+
+    Example:
+        jetson.llama_cpp_build(target="llama-bench")
+    """
+    with declaring(arguments) as declaration:
+        given = {"target": target, "source": source, "cmake_flags": cmake_flags, "backend": backend}
+        wanted = _checked(declaration, "llama_cpp_build", LlamaCppKeywords, **given)
+
+        def make(context: Context) -> CMakeBuild:
+            if refusal := llama_cpp.too_new(wanted.source, context.board, "source"):
+                raise HostError(refusal)
+            origin = sources.origin(context.pins, wanted.source, context.settings)
+            return wanted.build(context.board, origin, wanted.source.subdir, target, target)
+
+        return _named(declaration, "build", target, wanted, present, make)
+
+
+def image(image: str | Mapping[str, str], *, present: bool = True, **arguments: Unpack[AllArguments]) -> Ensured[Image]:
+    """Puts a container image on the board, pinned by its digest, and sets Docker up with NVIDIA's runtime.
+
+    The image has to have python3. Docker knows it by the tag that `resource.tag` gives.
+
+    Example:
+        vllm = jetson.image("vllm/vllm-openai:v0.26.0")
+        server.shell(f"docker tag {vllm.resource.tag} vllm:mine", _sudo=True, _if=vllm.did_change)
+    """
+    with declaring(arguments) as declaration:
+        wanted = _checked(declaration, "image", ImageKeywords, image=image)
+        return _named(
+            declaration, "image", wanted.image.name, wanted, present, lambda at: containers.pinned(at, wanted.image)
+        )
+
+
+def _checked(declaration: Declaration, operation: str, keywords: type[Keywords], /, **given: object) -> Keywords:
+    data = merge([(declaration.call.place, {operation: declaration.rebased(declaration.keywords | given)})])
+    return Checker(keywords).check(data, operation, declaration.deployment.run.pins.folder)
+
+
+def _named(
+    declaration: Declaration,
+    kind: str,
+    name: str,
+    wanted: Options | None,
+    present: bool,
+    make: Callable[[Context], Folder],
+) -> Ensured[Folder]:
+    link, run = f"{kind}-{re.sub(r'[^A-Za-z0-9._+-]', '--', name)[-LONGEST_NAME:]}", declaration.deployment.run
+    claim = {(whole.ROOTS, link): wanted if present else None}
+    settings, scope = declaration.so_far.other(declaration.call, claim, f"{kind} {name}")
+    if wanted and present and run.flags.pins_up_front:
+        upfront.resolve(run.pins, wanted, settings)
+
+    def wants(context: Context) -> Iterator[Part]:
+        yield from whole.parts(context)
+        yield Root(f"{whole.ROOTS}/{link}", make(context)) if present else NoRoot(f"{whole.ROOTS}/{link}")
+
+    task = Task(f"jetfleet {kind} {name}", settings, wants, scope, pins_by_board=present and kind == "image")
+    return declaration.add(task, make if present else _absent)
+
+
+def _absent(context: Context) -> NoReturn:
+    raise HostError("An operation with present=False has no resource that another could use.")

@@ -1,0 +1,1 @@
+"""What belongs to the board itself: packages, accounts, Docker and system settings."""

@@ -1,0 +1,52 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from jetfleet.engine.connection import Job
+from jetfleet.engine.device import Device
+from jetfleet.engine.report import Change
+from jetfleet.engine.resource import Phase, Resource
+from jetfleet.errors import HostError
+from jetfleet.files.helper.host import gpu, users
+from jetfleet.jetson.platform import Platform
+from jetfleet.link.wire import Query, query
+
+
+@dataclass(frozen=True)
+class User(Resource[users.Account | None]):
+    """A system account that cannot log in."""
+
+    name: str
+    groups: tuple[str, ...] = ()
+    phase = Phase.INSTALL
+
+    @property
+    def key(self) -> str:
+        return f"user {self.name}"
+
+    @classmethod
+    def combine(cls, alike: Sequence["User"]) -> "User":
+        return cls(alike[0].name, tuple(dict.fromkeys(group for user in alike for group in user.groups)))
+
+    def observe(self, verify: bool) -> Query[users.Account | None]:
+        return query(users.observe, self.name)
+
+    def compare(self, account: users.Account | None) -> list[Change]:
+        if account is None:
+            return [Change("+", self.key, "does not exist")]
+        if not account["ours"]:
+            raise HostError(
+                f"The account {self.name} exists, and jetfleet did not make it.\nRename it, or the service."
+            )
+        missing = [group for group in self.groups if group not in account["groups"]]
+        return [Change("~", self.key, f"is not in group {', '.join(missing)}")] if missing else []
+
+    def apply(self, device: Device, account: users.Account | None) -> None:
+        device.job(Job("user", self.key), users.ensure, self.name, self.groups)
+
+
+# Services are jetfleet-<name>, so this can be none of theirs.
+BUILDER = User("jetfleet_build")
+
+
+def gpu_user(name: str, board: Platform, more: tuple[str, ...] = ()) -> User:
+    return User(name, tuple(dict.fromkeys([*(group for group in gpu.GROUPS if group in board.groups), *more])))

@@ -1,0 +1,153 @@
+"""What each service of a board is to become, given the inventory and what the board has been through. Pure."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from jetfleet.errors import HostError
+from jetfleet.files.helper.serving.formats import Listener, ReleaseRecord, Step
+from jetfleet.files.helper.serving.timeline import REMOVED
+from jetfleet.operations.resources.host.user import User
+from jetfleet.operations.resources.serving import records
+from jetfleet.operations.resources.serving.standing import Standing, Standings
+from jetfleet.operations.resources.store.folder import StoredFolder
+from jetfleet.text import fingerprint
+
+
+@dataclass(frozen=True)
+class Aim:
+    service: str
+    record: ReleaseRecord | None = None
+    """None for a service that is to go."""
+    listener: Listener | None = None
+    needs: tuple[StoredFolder, ...] = ()
+    user: User | None = None
+    data_from: str | None = None
+    is_held: bool = False
+    is_undo: bool = False
+    setup: str | None = None
+    """Stands for the settings around a release that may decide whether it starts, such as its apt packages."""
+
+    def moves(self, now: Standing) -> bool:
+        return self.record["id"] != now.current or bool(self.data_from) if self.record else now.is_deployed
+
+    def differs(self, now: Standing) -> bool:
+        return self.moves(now) or self.listener != now.listener or bool(self.data_from)
+
+    def signature(self, now: Standing) -> str:
+        """What a board is held from. Secrets are no part of it, unless they are all that is new."""
+        if (plain := plain_signature(self.record, self.listener)) != plain_signature(now.record, now.listener):
+            return plain
+        return fingerprint(self.record and self.record["id"], self.listener)
+
+    def as_step(self, now: Standing) -> Step:
+        return {
+            "service": self.service,
+            "leaving": now.current,
+            "release": self.record,
+            "listener": self.listener,
+            "data_from": self.data_from,
+            "signature": plain_signature(now.record, now.listener) if self.is_undo else self.signature(now),
+            "setup": self.setup,
+            "is_held": self.is_held,
+            "is_undo": self.is_undo,
+        }
+
+
+def plain_signature(record: ReleaseRecord | None, listener: Listener | None) -> str:
+    if not record:
+        return REMOVED
+    return fingerprint(
+        records.identity(record, with_secrets=False), record["gate"]["seconds"], plain_listener(listener)
+    )
+
+
+def plain_listener(listener: Listener | None) -> dict[str, object] | None:
+    return {**listener, "keys": None, "certificate": bool(listener["certificate"])} if listener else None
+
+
+def with_todays_secrets(old: Aim, values: Mapping[str, str], keys: list[str] | None, certificate: str | None) -> Aim:
+    if old.listener and keys:
+        kept = old.listener["certificate"] and (certificate or old.listener["certificate"])
+        old = replace(old, listener=old.listener | {"keys": keys, "certificate": kept})
+    return replace(old, record=old.record and records.with_secrets(old.record, values))
+
+
+def credentials(listener: Listener | None) -> tuple[list[str] | None, str | None]:
+    """Its keys and its certificate."""
+    return (listener["keys"], listener["certificate"]) if listener else (None, None)
+
+
+def marks(aim: Aim, now: Standing) -> set[str]:
+    """By which a twin knows the same change. Each host may have a variable of its own, and so another signature."""
+    if not (aim.record and now.record):
+        return {aim.signature(now)}
+    before, after = (
+        r["summary"] | records.variables(r) | dict.fromkeys(r["secrets"]) for r in (now.record, aim.record)
+    )
+    changed = {name: after.get(name) for name in before | after if before.get(name) != after.get(name)}
+    return {aim.signature(now), *([fingerprint(changed, aim.record["gate"]["seconds"])] if changed else [])}
+
+
+def held_here(aims: Sequence[Aim], now: Standings) -> dict[str, str]:
+    """Why, by service."""
+    found = {
+        aim.service: hold
+        for aim in aims
+        if aim.differs(now[aim.service]) and (hold := now[aim.service].holds.get(aim.signature(now[aim.service])))
+    }
+    setups = {aim.service: aim.setup for aim in aims}
+    found = {name: hold for name, hold in found.items() if hold["setup"] in (None, setups[name])}
+    culprits = {name: str(hold["why"]) for name, hold in found.items() if not hold["beside"]}
+    beside = {name: hold["beside"] for name, hold in found.items() if hold["beside"] in culprits}
+    return culprits | {name: f"it was to change together with {other}" for name, other in beside.items()}
+
+
+def is_displaced(name: str, aims: Iterable[Aim], now: Standings) -> bool:
+    """Whether one of these wants its data or its port."""
+    ports = _ports(now[name].record, now[name].listener)
+    return any(aim.data_from == name or ports & _ports(aim.record, aim.listener) for aim in aims)
+
+
+def staying(wanted: Aim, now: Standing) -> Aim | None:
+    """A held service keeps its release, and gets repairs and today's secrets."""
+    if not now.record:
+        return None
+    needs = tuple(need for need in wanted.needs if need.path in now.record["needs"])
+    live = Aim(wanted.service, now.record, now.listener, needs, wanted.user, is_held=True)
+    renewed = with_todays_secrets(live, records.secrets(wanted.record), *credentials(wanted.listener))
+    return live if renewed.signature(now) in now.holds else renewed
+
+
+def require_movable_data(aim: Aim, now: Standings) -> None:
+    old, new = str(aim.data_from), aim.service
+    if mounts := [mount for name in (old, new) if (data := now[name].data) for mount in data["mounts"]]:
+        raise HostError(
+            f"The data of {old} cannot move to {new} while {mounts[0]} is mounted.\n"
+            "Unmount it, deploy, and mount it in the new place."
+        )
+    if now[new].has_data:
+        raise HostError(
+            f"Both {old} and {new} have data in /var/lib, so neither can take the other's place.\n"
+            f"Move one away, or delete it: jetfleet remove INVENTORY {new} --purge"
+        )
+
+
+def require_free_ports(aims: Iterable[Aim], now: Standings) -> None:
+    """Of services that stay as they are, whether or not they are running."""
+    wanted = {aim.service: _ports(aim.record, aim.listener) for aim in aims if not aim.is_held}
+    for other, standing in now.items():
+        taken = _ports(standing.record, standing.listener) if other not in wanted else set()
+        for name, port in ((name, port) for name, ports in wanted.items() for port in ports & taken):
+            raise HostError(
+                f"{name} wants port {port}, which the service {other} has on this board.\n"
+                f"If it is the same service, set services.{name}.renamed_from to {other}. "
+                f"To remove the other, set services.{other} to null. Or give {name} another port."
+            )
+
+
+def port_of(listener: Listener) -> int:
+    return int(listener["listen"].rpartition(":")[2])
+
+
+def _ports(record: ReleaseRecord | None, listener: Listener | None) -> set[int]:
+    return {port for port in (record and record["port"], listener and port_of(listener)) if port}

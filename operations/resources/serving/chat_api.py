@@ -1,0 +1,51 @@
+"""How a service that serves a model is spoken to."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, cast
+
+from jetfleet.files.helper.serving.formats import ApiRecord
+
+QUESTION = "What is the capital of France?"
+CHAT_ROUTES = ("/health", "/v1/models", "/v1/chat/completions")
+
+
+@dataclass(frozen=True)
+class Api:
+    model: str
+    context: int | None
+    max_input: int | None = None
+    """Where a prompt may not fill the whole context."""
+    shares_context: bool = False
+    """Among requests that run at once."""
+    fields: dict[str, Any] = field(default_factory=dict)
+    """Every request has to carry these."""
+    refused: tuple[str, ...] = ()
+    """No request may carry these."""
+    thinking: str | None = "chat_template_kwargs"
+    """The field that turns thinking on and off."""
+    headers: dict[str, str] = field(default_factory=dict, repr=False)
+    routes: tuple[str, ...] = CHAT_ROUTES
+    other_trials: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """By route: a request that has to succeed too."""
+    tools_need: str | None = None
+    """The setting without which the server refuses a request with tools, if that is unset."""
+
+    @classmethod
+    def of(cls, record: ApiRecord) -> "Api":
+        return cls(**cast(dict[str, Any], record))
+
+    @property
+    def record(self) -> ApiRecord:
+        return cast(ApiRecord, {name: value for name, value in asdict(self).items() if name != "tools_need"})
+
+    def adapted(self, request: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in request.items() if name not in self.refused} | self.fields
+
+    def request(self, messages: list[dict[str, str]], think: bool = False, **options: Any) -> dict[str, Any]:
+        switch = {"enable_thinking": think} if self.thinking == "chat_template_kwargs" else think
+        thinking = {self.thinking: switch} if self.thinking else {}
+        return self.adapted({"model": self.model, "messages": messages, "stream": True, **thinking, **options})
+
+    @property
+    def trial(self) -> dict[str, Any]:
+        return self.request([{"role": "user", "content": QUESTION}], max_tokens=24, temperature=0)

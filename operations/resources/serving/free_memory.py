@@ -1,0 +1,59 @@
+"""The budget says whether the services fit on the board. This says whether they fit beside what else runs on it."""
+
+from collections.abc import Iterable, Iterator
+
+from jetfleet.engine.device import Device
+from jetfleet.engine.verdict import Verdict
+from jetfleet.files.helper.core.fs import human_size
+from jetfleet.files.helper.serving import memory
+from jetfleet.jetson.platform import Platform
+from jetfleet.memory.budget import DESKTOP, SYSTEM, Budget
+
+
+def for_new_releases(
+    budget: Budget, board: Platform, starting: list[str], going: list[str], device: Device
+) -> Iterator[Verdict]:
+    if not (needed := sum(budget.services[name].taken for name in starting)):
+        return
+    for drop_caches in (False, True):
+        found = device.call(memory.observe, drop_caches)
+        outgoing = [service for name, service in found["services"].items() if name in starting + going]
+        room = found["available"] + sum(map(_held, outgoing))
+        if needed <= room or not _is_known(found, outgoing):
+            return
+    yield Verdict(
+        "memory",
+        "fail",
+        f"{' and '.join(starting)} would take {human_size(needed)}, and {human_size(room)} is available. "
+        + _holders(found, board),
+        "Run jetfleet deploy --reboot, so that the desktop goes first."
+        if board.has_desktop and device.settings.system.headless
+        else "Stop what is not needed, choose a smaller model or context, or set check_memory: false.",
+    )
+
+
+def held_by_others(device: Device, board: Platform) -> Iterator[Verdict]:
+    found = device.call(memory.observe)
+    if _is_known(found, found["services"].values()) and _others(found, board) > max(board.ram // 2, SYSTEM + DESKTOP):
+        message = f"Only {human_size(found['available'])} is available. {_holders(found, board)}"
+        yield Verdict("memory", "warn", message, "Stop what is not needed.")
+
+
+def _is_known(found: memory.Memory, services: Iterable[memory.ServiceMemory]) -> bool:
+    """An earlier run's build takes what it can, and ends before any switch."""
+    return not found["is_building"] and all(service["budgeted"] is not None for service in services)
+
+
+def _held(service: memory.ServiceMemory) -> int:
+    return max(service["resident"], service["budgeted"] or 0)
+
+
+def _others(found: memory.Memory, board: Platform) -> int:
+    return max(0, board.ram - found["available"] - sum(map(_held, found["services"].values())))
+
+
+def _holders(found: memory.Memory, board: Platform) -> str:
+    largest = ", ".join(
+        f"{other['name']} (pid {other['pid']}, {human_size(other['bytes'])})" for other in found["others"]
+    )
+    return f"Other programs hold {human_size(_others(found, board))}. Not counting the GPU, the largest are {largest}."

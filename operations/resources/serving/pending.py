@@ -1,0 +1,51 @@
+from dataclasses import dataclass
+from functools import partial
+
+from jetfleet.engine.device import Device
+from jetfleet.engine.report import Change, Notes
+from jetfleet.engine.resource import Demands, Phase, Resource
+from jetfleet.link.wire import Query
+from jetfleet.operations.resources.serving.service_set import MemoryCheck
+from jetfleet.operations.resources.serving.standing import Standings
+
+
+@dataclass(frozen=True)
+class Pending(Resource[Standings]):
+    """Stands for a service whose release can be worked out only when its image is on the board."""
+
+    service: str
+    image: Resource
+    gpu: bool
+    check_memory: MemoryCheck | None = None
+
+    phase = Phase.FETCH
+    is_setting = True
+
+    @property
+    def key(self) -> str:
+        return f"service {self.service}"
+
+    @property
+    def needs(self) -> list[Resource]:
+        return [self.image]
+
+    def observe(self, verify: bool) -> Query[Standings]:
+        return Standings.observe()
+
+    def compare(self, now: Standings) -> list[Change]:
+        reason = "is worked out once its image is on the board"
+        return [Change("~" if now[self.service].is_deployed else "+", self.key, reason, "", True, leads_to_more=True)]
+
+    def demands(self, now: Standings) -> Demands:
+        return Demands(
+            gpu=self.gpu, checks=[partial(self.check_memory, [self.service], [])] if self.check_memory else []
+        )
+
+    def notes(self, now: Standings) -> Notes:
+        return Notes(starting=[self.service])
+
+    def apply(self, device: Device, now: Standings) -> None:
+        """What it needs is all that there is to do."""
+
+    def outdates_plan(self, now: Standings) -> bool:
+        return True

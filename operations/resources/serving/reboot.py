@@ -1,0 +1,63 @@
+"""The reboot that some system settings wait for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from jetfleet.engine.device import Device
+from jetfleet.engine.report import Change
+from jetfleet.engine.resource import Phase, Resource
+from jetfleet.errors import HostError
+from jetfleet.files.helper.host import system
+from jetfleet.files.helper.serving.formats import Repair
+from jetfleet.files.helper.upkeep import watch
+from jetfleet.link.wire import Query, query
+from jetfleet.operations.resources.serving.service_set import run_switch
+
+
+@dataclass(frozen=True)
+class Reboot(Resource[list[str]]):
+    """Wanted only when it was asked for, or when services have to wait for it."""
+
+    is_allowed: bool
+    settings: tuple[Resource, ...] = ()
+    """These have to hold afterwards."""
+    waiting: tuple[str, ...] = ()
+    """The services that need the desktop's memory."""
+
+    phase = Phase.FINISH
+    key = "reboot"
+    is_setting = True
+
+    @classmethod
+    def combine(cls, alike: Sequence["Reboot"]) -> "Reboot":
+        settings = tuple(setting for one in alike for setting in one.settings)
+        return cls(alike[0].is_allowed, settings, tuple(name for one in alike for name in one.waiting))
+
+    def observe(self, verify: bool) -> Query[list[str]]:
+        return query(system.pending)
+
+    def compare(self, pending: list[str]) -> list[Change]:
+        reason = "is worked out after the reboot that frees the desktop's memory"
+        changes = [Change("~", f"service {name}", reason, leads_to_more=True) for name in self.waiting]
+        return ([Change("~", "reboot", f"is needed for {', '.join(pending)}")] if pending else []) + changes
+
+    def apply(self, device: Device, pending: list[str]) -> None:
+        if not self.is_allowed:
+            raise HostError(
+                "The services fit in memory only once the desktop has gone, so they were left as they are.\n"
+                "Run jetfleet deploy --reboot."
+            )
+        if device.has_rebooted and not pending:
+            raise HostError("The desktop still runs after the reboot. Disable its display manager.")
+        device.outcome.reached_switch = True
+        device.reboot()
+        device.outcome.pending_reboot = []
+        if self.waiting:
+            return
+        run_switch(device, [Repair(release=live, process="await") for live in device.call(watch.live).values()], [])
+        for setting in self.settings:
+            if lasting := setting.compare(device.ask(setting.observe(False))):
+                raise HostError(f"After the reboot, {lasting[0].resource} still {lasting[0].reason}.")
+
+    def outdates_plan(self, pending: list[str]) -> bool:
+        return bool(self.waiting)

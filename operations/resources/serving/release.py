@@ -1,0 +1,157 @@
+"""A release: everything that makes one version of a service, rendered."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from jetfleet.files.helper.core import layout
+from jetfleet.files.helper.host import docker
+from jetfleet.files.helper.serving.formats import GpuProof, HealthCheck, ReleaseRecord
+from jetfleet.jetson.platform import Platform
+from jetfleet.operations.resources.host.user import User, gpu_user
+from jetfleet.operations.resources.serving import records
+from jetfleet.operations.resources.serving.chat_api import Api
+from jetfleet.operations.resources.store.folder import StoredFolder, paths_of
+from jetfleet.rendering import render
+from jetfleet.settings.values import Secret
+
+DOCKER = " ".join(docker.CLIENT)
+# Docker takes a board's user only as numbers.
+AS_USER = (
+    'for group in $(/usr/bin/id -G "$0"); do set -- "--group-add=$group" "$@"; done; '
+    f'exec {DOCKER} run "--user=$(/usr/bin/id -u "$0"):$(/usr/bin/id -g "$0")" "$@"'
+)
+CONTAINER_OPTIONS = (
+    *("--rm", "--init", "--pull=never", "--log-driver=none", "--no-healthcheck", *docker.WITH_GPU),
+    *("--cap-drop=ALL", "--security-opt=no-new-privileges", "--shm-size=16g"),
+)
+
+
+@dataclass(frozen=True)
+class Gate:
+    """How a release proves itself on the device. One with an API also has to stream an answer."""
+
+    seconds: int
+    gpu: GpuProof | None = None
+    path: str = "/health"
+    command: tuple[str, ...] = ()
+    """Run in place of a request for `path`."""
+    loopback: bool = True
+    every_port: bool = False
+    """Whether all that it listens on has to be on loopback, and not only the service's port."""
+
+
+@dataclass(frozen=True)
+class Container:
+    tag: str
+    mounts: tuple[str, ...] = ()
+    """Read-only, beside the store."""
+
+
+@dataclass(frozen=True)
+class Release:
+    service: str
+    command: tuple[str, ...]
+    env: Mapping[str, str | Secret]
+    port: int | None
+    gate: Gate
+    api: Api | None
+    board: Platform
+    needs: tuple[StoredFolder, ...]
+    summary: dict[str, str]
+    """What a person would call its parts. A plan names those that differ."""
+    folder: str | None = None
+    """Where it runs. Its home, or its image's choice, unless set."""
+    cache: str | None = None
+    """Names a folder that releases with the same name share."""
+    after_start: tuple[str, ...] = ()
+    container: Container | None = None
+    groups: tuple[str, ...] = ()
+    keeps_its_name: bool = True
+    """Whether the process shows the command line and environment that it was started with."""
+
+    @property
+    def user(self) -> User:
+        return service_user(self.service, self.board, self.groups)
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return {name: value.value if isinstance(value, Secret) else value for name, value in sorted(self.env.items())}
+
+    @cached_property
+    def record(self) -> ReleaseRecord:
+        gate, api = self.gate, self.api
+        by_command: HealthCheck = {
+            "command": list(gate.command),
+            "env": {"HOME": home_of(self.service), **self.variables},
+            "user": self.user.name,
+            "folder": self.folder,
+        }
+        record: ReleaseRecord = {
+            "service": self.service,
+            "id": "ID",
+            "unit": self._unit("ID"),
+            "env": render("env.jetson.j2", name=self.service, variables=self.variables),
+            "secrets": sorted(name for name, value in self.env.items() if isinstance(value, Secret)),
+            "port": self.port,
+            "gate": {
+                "seconds": gate.seconds,
+                "health": by_command if gate.command else {"path": gate.path},
+                "loopback": gate.loopback,
+                "every_port": gate.loopback and gate.every_port,
+                "request": api.trial if api else None,
+                "other_requests": api.other_trials if api else {},
+                "headers": api.headers if api else {},
+                "gpu": gate.gpu,
+            },
+            "api": api.record if api else None,
+            "needs": paths_of(self.needs),
+            "cache": self.cache,
+            "summary": self.summary,
+            "arguments": list(self.command[1:]) if self.keeps_its_name else None,
+        }
+        return records.identified(record)
+
+    def _unit(self, release: str) -> str:
+        writable = [home_of(self.service), *([cache_of(self.service, self.cache)] if self.cache else [])]
+        return render(
+            "container.j2" if self.container else "service.j2",
+            name=self.service,
+            root=layout.ROOT,
+            user=self.user.name,
+            groups=self.user.groups,
+            env_file=layout.stored("services", self.service, "releases", release, ".env.jetson"),
+            command=self._in_container(self.container, writable) if self.container else self.command,
+            after_start=self.after_start,
+            folder=self.folder or home_of(self.service),
+            cache=self.cache,
+            writable=writable,
+            docker=DOCKER,
+        )
+
+    def _in_container(self, container: Container, writable: list[str]) -> tuple[str, ...]:
+        """Values go by the environment: a command line is for anyone to read."""
+        user = self.user.name
+        options = [
+            f"--name={user}",
+            *CONTAINER_OPTIONS,
+            f"--env=USER={user}",
+            *(f"--env={n}" for n in sorted(self.env)),
+        ]
+        options += [f"--volume={path}:{path}:ro" for path in (layout.ROOT, *container.mounts)]
+        options += [f"--volume={path}:{path}" for path in writable]
+        options += [f"--workdir={self.folder}"] if self.folder else []
+        program, *arguments = self.command
+        return ("/bin/sh", "-c", AS_USER, user, *options, f"--entrypoint={program}", container.tag, *arguments)
+
+
+def service_user(service: str, board: Platform, groups: tuple[str, ...] = ()) -> User:
+    return gpu_user(f"jetfleet-{service}", board, groups)
+
+
+def home_of(service: str) -> str:
+    return f"/var/lib/jetfleet-{service}"
+
+
+def cache_of(service: str, name: str) -> str:
+    return f"/var/cache/jetfleet-{service}/{name}"

@@ -1,0 +1,161 @@
+"""A board's services and their gateway. They are one resource because they switch, and go back, together."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+from jetfleet.engine.connection import Job
+from jetfleet.engine.device import Device
+from jetfleet.engine.report import Change, Notes
+from jetfleet.engine.resource import Demands, Phase, Resource
+from jetfleet.engine.verdict import Verdict
+from jetfleet.errors import HostError, RolledBack
+from jetfleet.files.helper.host.ports import PortHolder
+from jetfleet.files.helper.serving import gateway as on_board
+from jetfleet.files.helper.serving import nginx, probation, services, switch
+from jetfleet.files.helper.serving.formats import Listener, ReleaseRecord, Repair, Step
+from jetfleet.files.helper.serving.services import FoundService
+from jetfleet.files.helper.store.store import is_lost
+from jetfleet.link.wire import Query, both, call_of, each, query
+from jetfleet.operations.resources.host.packages import Packages
+from jetfleet.operations.resources.host.user import User
+from jetfleet.operations.resources.serving import aims, drift, gateway, records
+from jetfleet.operations.resources.serving.aims import Aim
+from jetfleet.operations.resources.serving.drift import Drift
+from jetfleet.operations.resources.serving.standing import Standings
+
+Found = tuple[on_board.FoundGateway, list[FoundService]]
+MemoryCheck = Callable[[list[str], list[str], Device], Iterable[Verdict]]
+"""Takes the services that get a new release, and those that go."""
+
+
+@dataclass(frozen=True)
+class ServiceSet(Resource[Found]):
+    """A service that has no aim stays as it is."""
+
+    aims: tuple[Aim, ...]
+    now: Standings
+    check_memory: MemoryCheck | None = None
+
+    phase = Phase.ACTIVATE
+    key = "services"
+    is_setting = True
+
+    @property
+    def needs(self) -> list[Resource]:
+        parts: list[Resource] = [part for aim in self.aims for part in (aim.user, *aim.needs) if part]
+        if any(aim.listener and aim.user for aim in self.aims):
+            makes_certificate = any(listener["names"] for listener in self._listeners.values())
+            parts += [Packages(("nginx-light", *["openssl"] * makes_certificate)), User(nginx.USER)]
+        return parts
+
+    def observe(self, verify: bool) -> Query[Found]:
+        ports = [aims.port_of(listener) for listener in self._listeners.values()]
+        served = (
+            query(services.observe, r["service"], r["id"], r["port"], r["gate"], r["needs"]) for _, r in self._served
+        )
+        return both(query(on_board.observe, ports), each(served))
+
+    def compare(self, found: Found) -> list[Change]:
+        aims.require_free_ports(self.aims, self.now)
+        for aim in (aim for aim in self.aims if aim.data_from):
+            aims.require_movable_data(aim, self.now)
+        for (name, listener), holder in zip(self._listeners.items(), found[0]["holders"], strict=True):
+            self._require_free(aims.port_of(listener), holder, f"services.{name}.expose.port")
+        before = {name: standing.listener for name, standing in self.now.items() if standing.listener}
+        changes = gateway.changes(before, self._listeners, found[0])
+        successors = {aim.data_from: aim.service for aim in self.aims}
+        for name in self._going:
+            fate = f"its data goes to {successors[name]}" if name in successors else "its data stays"
+            changes.append(Change("-", f"service {name}", f"is removed; {fate}", is_release=True))
+        for aim in (aim for aim in self.aims if aim.data_from and not aim.record):
+            changes.append(Change("~", f"data of {aim.data_from}", f"goes back to {aim.service}", is_release=True))
+        for aim, record, state, drifts in self._drifts(found[1]):
+            self._refuse_trespass(record, state)
+            reason, diff = "; ".join(one.reason for one in drifts), "".join(one.diff for one in drifts)
+            standing, label = self.now[aim.service], f"service {aim.service}"
+            is_new = aim.moves(standing)
+            changes.append(
+                Change("~" if standing.is_deployed else "+", label, reason, diff, is_new, is_repair=not is_new)
+            )
+        return changes
+
+    def demands(self, found: Found) -> Demands:
+        checks = [partial(self.check_memory, self._starting, self._going)] if self.check_memory else []
+        return Demands(gpu=any(record["gate"]["gpu"] for aim, record in self._served if not aim.is_undo), checks=checks)
+
+    def notes(self, found: Found) -> Notes:
+        return replace(self.now.notes, starting=self._starting)
+
+    def apply(self, device: Device, found: Found) -> None:
+        repairs = []
+        for aim, record, _, drifts in self._drifts(found[1]):
+            process = max((one.process for one in drifts), key=["keep", "await", "restart"].index)
+            if not (is_new := aim.moves(self.now[aim.service])):
+                repairs.append(Repair(release=record, process=process))
+            if aim.user and (is_new or process == "restart"):
+                for need in aim.needs:
+                    need.admit(device, aim.user, records.variables(record))
+        steps = [aim.as_step(self.now[aim.service]) for aim in self.aims if aim.differs(self.now[aim.service])]
+        run_switch(device, repairs, steps)
+
+    @property
+    def _served(self) -> list[tuple[Aim, ReleaseRecord]]:
+        return [(aim, aim.record) for aim in self.aims if aim.record]
+
+    @property
+    def _starting(self) -> list[str]:
+        return [aim.service for aim in self.aims if aim.record and aim.moves(self.now[aim.service])]
+
+    @property
+    def _going(self) -> list[str]:
+        return [aim.service for aim in self.aims if not aim.record and aim.moves(self.now[aim.service])]
+
+    @property
+    def _listeners(self) -> dict[str, Listener]:
+        every = {name: now.listener for name, now in self.now.items()} | {a.service: a.listener for a in self.aims}
+        return {name: listener for name, listener in every.items() if listener}
+
+    def _drifts(self, found: list[FoundService]) -> Iterator[tuple[Aim, ReleaseRecord, FoundService, list[Drift]]]:
+        for (aim, record), state in zip(self._served, found, strict=True):
+            if aim.moves(self.now[aim.service]):
+                new = drift.of_new_release(record, state, aim.is_undo)
+                moved = f"; takes over the data of {aim.data_from}" if aim.data_from else ""
+                yield aim, record, state, [replace(new, reason=new.reason + moved)]
+            elif not aim.is_undo:
+                labels = {path: path for path in record["needs"] if aim.is_held} | {n.path: n.label for n in aim.needs}
+                lost = [path for path, problems in state["needs"].items() if is_lost(problems)]
+                if drifts := drift.of_live_release(record, state, lost, labels):
+                    yield aim, record, state, drifts
+
+    def _refuse_trespass(self, record: ReleaseRecord, found: FoundService) -> None:
+        name = record["service"]
+        if found["unit_file"] and name not in self.now:
+            raise HostError(
+                f"jetfleet-{name}.service exists, and jetfleet did not make it.\nRename it, or the service."
+            )
+        self._require_free(record["port"], found["holder"], f"services.{name}.port")
+
+    def _require_free(self, port: int | None, holder: PortHolder | None, setting: str) -> None:
+        if holder and not (holder["service"] in self.now or holder["user"] == nginx.USER):
+            raise HostError(
+                f"Port {port} is taken by {holder['name']} (pid {holder['pid']}).\n"
+                f"Stop that, or set {setting} to a free one."
+            )
+
+
+def run_switch(device: Device, repairs: list[Repair], steps: list[Step]) -> None:
+    outcome, run = device.outcome, device.origin.record
+    outcome.reached_switch = True
+    job = Job("switch", "services", cleanup=call_of(switch.abandon, steps, run))
+    result = device.job(job, switch.apply, repairs, steps, run, device.soak)
+    outcome.answers.update({name: answer for name, answer in result["answers"].items() if answer})
+    outcome.on_probation += [step["service"] for step in steps] if result["is_watched"] else []
+    if result["errors"]:
+        raise (RolledBack if result["rolled_back"] else HostError)("\n".join(result["errors"]))
+
+
+def look_again(device: Device) -> None:
+    """Raises if a release that this run has switched to has exited since."""
+    if trouble := device.call(probation.trouble, device.origin.record["run"], device.outcome.on_probation):
+        raise (RolledBack if trouble["has_gone_back"] else HostError)(trouble["error"])

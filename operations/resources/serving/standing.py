@@ -1,0 +1,62 @@
+"""A board's services as they are now."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from jetfleet.engine.report import Notes
+from jetfleet.files.helper.serving import services
+from jetfleet.files.helper.serving.data import Data
+from jetfleet.files.helper.serving.formats import Hold, Listener, Milestone, ReleaseRecord
+from jetfleet.link.wire import Query, both, query
+from jetfleet.operations.resources.serving import records
+
+
+@dataclass(frozen=True)
+class Standing:
+    is_deployed: bool = False
+    current: str | None = None
+    record: ReleaseRecord | None = None
+    last: Milestone | None = None
+    """The last step of its timeline."""
+    holds: Mapping[str, Hold] = field(default_factory=dict)
+    """By signature."""
+    data: Data | None = None
+
+    @property
+    def listener(self) -> Listener | None:
+        return self.last["listener"] if self.last else None
+
+    @property
+    def has_data(self) -> bool:
+        return bool(self.data and self.data["exists"])
+
+    @property
+    def secrets(self) -> list[str]:
+        return [*records.secrets(self.record).values(), *(self.listener["keys"] if self.listener else ())]
+
+
+class Standings(dict[str, Standing]):
+    """A service that the board has never had stands at nothing."""
+
+    last_order: float = 0
+
+    def __missing__(self, name: str) -> Standing:
+        return Standing()
+
+    @classmethod
+    def observe(cls) -> "Query[Standings]":
+        def read(answers: tuple[dict[str, services.Standing], float]) -> Standings:
+            now = cls({name: Standing(**found) for name, found in answers[0].items()})
+            now.last_order = answers[1]
+            return now
+
+        return both(query(services.standings), query(services.last_order)).map(read)
+
+    @property
+    def deployed(self) -> list[str]:
+        return [name for name, standing in self.items() if standing.is_deployed]
+
+    @property
+    def notes(self) -> Notes:
+        secrets = [secret for standing in self.values() for secret in standing.secrets]
+        return Notes(secrets=secrets, serving=self.deployed, last_order=self.last_order)

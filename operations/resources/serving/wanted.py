@@ -1,0 +1,70 @@
+"""From the releases that the settings ask for, and what a board has, to the one resource that switches them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from jetfleet.engine.context import Context
+from jetfleet.engine.report import Notes
+from jetfleet.engine.resource import Part
+from jetfleet.memory.budget import Budget
+from jetfleet.operations.resources.serving import aims
+from jetfleet.operations.resources.serving.aims import Aim
+from jetfleet.operations.resources.serving.listener import listener_of
+from jetfleet.operations.resources.serving.release import Release
+from jetfleet.operations.resources.serving.service_set import MemoryCheck, ServiceSet
+from jetfleet.operations.resources.serving.standing import Standings
+from jetfleet.text import fingerprint
+
+
+def service_set(
+    context: Context,
+    releases: Sequence[Release],
+    now: Standings,
+    budget: Budget | None,
+    check_memory: MemoryCheck | None,
+) -> Iterator[Part]:
+    wanted = [_aim(context, release, now, budget) for release in releases]
+    wanted += [Aim(name) for name in going(context) if now[name].is_deployed]
+    held = {} if context.flags.retry else _held(context, wanted, now)
+    free = [aim for aim in wanted if aim.service not in held]
+    for name in (aim.service for aim in wanted if not aim.record and aims.is_displaced(aim.service, free, now)):
+        held.pop(name, None)
+    yield Notes(held=[f"service {name} is held: {why}." for name, why in held.items()])
+    for aim in (aim for aim in wanted if aim.service not in held and aim.differs(now[aim.service])):
+        if (last := now[aim.service].last) and (newer := context.origin.newer_commit(last)):
+            yield Notes(
+                replaces_newer=[f"This replaces service {aim.service} as a newer commit, {newer}, deployed it."]
+            )
+    chosen = [aims.staying(aim, now[aim.service]) if aim.service in held else aim for aim in wanted]
+    yield ServiceSet(tuple(filter(None, chosen)), now, check_memory)
+
+
+def going(context: Context) -> list[str]:
+    """The services that this operation removes, or gives another name."""
+    settings, covers = context.settings, context.scope.covers
+    former = {service.renamed_from for name, service in settings.services.items() if covers("services", name)}
+    return sorted({*filter(None, former), *(name for name in settings.removed.services if covers("services", name))})
+
+
+def _aim(context: Context, release: Release, now: Standings, budget: Budget | None) -> Aim:
+    name = release.service
+    service, routes = context.settings.services[name], release.api.routes if release.api else ()
+    record = release.record | {"memory": budget.services[name].taken if budget else None}
+    listener = listener_of(context.addresses, service.expose, routes) if service.expose else None
+    setup = fingerprint(getattr(service, "packages", ()), context.settings.system.model_dump())
+    aim = Aim(name, record, listener, release.needs, release.user, setup=setup)
+    has_its_own = now[name].is_deployed and now[name].has_data
+    has_data_to_take = service.renamed_from and now[service.renamed_from].has_data and not has_its_own
+    return replace(aim, data_from=service.renamed_from) if has_data_to_take else aim
+
+
+def _held(context: Context, wanted: list[Aim], now: Standings) -> dict[str, str]:
+    """Why, by service. What one board is held from, the others of its kind are spared."""
+    held, holds = aims.held_here(wanted, now), context.holds
+    for aim in (aim for aim in wanted if aim.differs(now[aim.service])):
+        marks = [(aim.service, mark) for mark in aims.marks(aim, now[aim.service])]
+        if aim.service in held:
+            holds.update(dict.fromkeys(marks, context.host))
+        elif twin := next((holds[mark] for mark in marks if holds.get(mark, context.host) != context.host), None):
+            held[aim.service] = f"{twin}, a board of the same kind, has gone back from this change"
+    return held

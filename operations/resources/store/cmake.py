@@ -1,0 +1,133 @@
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from jetfleet.engine.connection import Job
+from jetfleet.engine.device import Device
+from jetfleet.engine.report import Change, FoundBuild, Notes
+from jetfleet.engine.resource import Demands, Phase, Resource
+from jetfleet.files.helper.store import build, build_folder
+from jetfleet.jetson.platform import Platform
+from jetfleet.jetson.tables import FAULTY_NVCC, FIRST_L4T_WITH_NEW_CMAKE
+from jetfleet.link.wire import Query, query
+from jetfleet.operations.resources.host.packages import Packages, cuda_toolkit
+from jetfleet.operations.resources.host.user import BUILDER
+from jetfleet.operations.resources.store import trees
+from jetfleet.operations.resources.store.folder import FoundFolder, StoredFolder, require_local_files
+from jetfleet.operations.resources.store.tool import Tool
+from jetfleet.pins.origins import Blob, Checkout
+from jetfleet.text import fingerprint
+
+GB = 1 << 30
+DISK_RESERVE = 2 * GB
+
+
+class Edit(NamedTuple):
+    """Made where the source has that file and text. With no `old`, `new` is appended."""
+
+    file: str
+    old: str
+    new: str
+
+
+@dataclass(frozen=True)
+class CMakeBuild(StoredFolder[bool]):
+    name: str
+    source: Blob | Checkout
+    subdir: str
+    flags: tuple[str, ...]
+    target: str
+    outputs: tuple[str, ...]
+    """Patterns in the build folder. What they match is kept, side by side."""
+    board: Platform
+    cuda: bool
+    memory_per_job: int = 2 * GB
+    edits: tuple[Edit, ...] = ()
+    """It would not build without these. As they change no build that did, they are no part of its name."""
+    after: tuple[Resource, ...] = ()
+    """What it is built with, such as a venv that its flags name."""
+    names_outputs: bool = False
+    """Whether `outputs` is part of its name. A runtime's outputs follow from its target."""
+
+    phase = Phase.BUILD
+
+    @property
+    def path(self) -> str:
+        board = self.board
+        toolchain = (board.soc, board.l4t, board.machine, board.distribution, self.cuda and self._compiler)
+        inputs = (self.source.identity, self.subdir, self.flags, self.target, *[self.outputs] * self.names_outputs)
+        return f"builds/{self.name}-{fingerprint(toolchain, *inputs)}"
+
+    @property
+    def label(self) -> str:
+        return f"build {self.name}"
+
+    @property
+    def _compiler(self) -> str:
+        """Where some compilers of a release are faulty, what they built must not pass for the others' work."""
+        toolkit = self.board.toolkit
+        has_faulty = any(nvcc.startswith(f"{toolkit.version}.") for nvcc in FAULTY_NVCC)
+        return toolkit.nvcc if has_faulty and toolkit.installed else toolkit.version
+
+    @property
+    def _has_cmake(self) -> bool:
+        return self.board.l4t_major >= FIRST_L4T_WITH_NEW_CMAKE
+
+    def prerequisites(self) -> list[Resource]:
+        tools = Packages(("build-essential", "ninja-build", *(["cmake"] if self._has_cmake else [])))
+        return [tools, *trees.to_fetch(self.source), *([cuda_toolkit(self.board)] if self.cuda else []), *self.after]
+
+    def absence(self) -> str:
+        backend = f"CUDA {self._compiler}, sm_{self.board.cuda_arch}" if self.cuda else "the CPU"
+        is_exact = self.cuda and self._compiler != self.board.toolkit.version
+        return f"is missing (for {backend}{f'; nvcc up to {FAULTY_NVCC[-1]} is known to miscompile' * is_exact})"
+
+    def observe_extra(self) -> Query[bool]:
+        """Whether the board has begun to compile it."""
+        return query(build_folder.started, self.path)
+
+    def compare(self, found: FoundFolder[bool]) -> list[Change]:
+        require_local_files(*([self.source] if found.is_lost else ()))
+        return super().compare(found)
+
+    def demands(self, found: FoundFolder[bool]) -> Demands:
+        is_new = found.is_missing and not found.extra
+        return Demands(DISK_RESERVE * is_new, [self.source] if is_new else (), build=self.path, gpu=self.cuda)
+
+    def notes(self, found: FoundFolder[bool]) -> Notes:
+        state = FoundBuild(self.path, is_sound=found.problems == [], is_begun=found.extra and found.is_lost)
+        return Notes(warnings=trees.left_out(self.source) if found.is_lost else (), builds=[state])
+
+    def create(self, device: Device) -> None:
+        device.provide_build(self.path, self.label, lambda: self._compile(device))
+
+    def _compile(self, device: Device) -> None:
+        job = Job(f"build-{self.path.rpartition('-')[2]}", self.label, yielding=True)
+        # Two compiles at once would exhaust the memory. The other one's work stays on the disk.
+        device.stop_jobs("build-", but=job.name)
+        cmake = "/usr/bin/cmake" if self._has_cmake else Tool("cmake", self.board.python).provide(device)
+        recipe = build.Recipe(
+            subdir=self.subdir,
+            edits=self.edits,
+            flags=self.flags,
+            target=self.target,
+            outputs=self.outputs,
+            memory_per_job=self.memory_per_job if self.cuda else GB,
+        )
+        device.job(
+            job, build.make, self.path, BUILDER.name, trees.deliver(device, self.source, self.label), cmake, recipe
+        )
+
+
+def standard_flags(board: Platform, cuda: bool) -> tuple[str, ...]:
+    """For a project that jetfleet knows nothing about."""
+    toolkit = board.toolkit.home
+    flags = {
+        "CMAKE_BUILD_TYPE": "Release",
+        # The build folder is deleted, so a program has to find its libraries beside itself.
+        "CMAKE_BUILD_WITH_INSTALL_RPATH": "ON",
+        "CMAKE_INSTALL_RPATH": f"$ORIGIN;{toolkit}/lib64" if cuda else "$ORIGIN",
+    }
+    if cuda:
+        flags |= {"CMAKE_CUDA_ARCHITECTURES": board.cuda_arch, "CMAKE_CUDA_COMPILER": f"{toolkit}/bin/nvcc"}
+        flags |= {"CUDAToolkit_ROOT": toolkit}
+    return tuple(f"-D{name}={value}" for name, value in flags.items())

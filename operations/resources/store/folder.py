@@ -1,0 +1,132 @@
+"""What models, builds and tools have in common: an immutable folder, named by a hash of its inputs."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, cast
+
+from typing_extensions import TypeVar
+
+from jetfleet.engine.connection import Job
+from jetfleet.engine.device import Device
+from jetfleet.engine.report import Change
+from jetfleet.engine.resource import Phase, Resource
+from jetfleet.errors import HostError
+from jetfleet.files.helper.core import layout
+from jetfleet.files.helper.store import store
+from jetfleet.link.wire import NOTHING, Query, both, query
+from jetfleet.operations.resources.host.obstacles import NoObstacles
+from jetfleet.operations.resources.host.user import User
+from jetfleet.pins.origins import Blob, Checkout
+
+REASONS = {
+    "missing": "{file} is missing",
+    "size": "{file} has {found:,} bytes; wanted {wanted:,}",
+    "content": "{file} is not what was put there",
+    "touched": "{file} was touched since it was verified",
+    "mode": "{file} has mode {found:o}; wanted {wanted:o}",
+    "extra": "{file} does not belong there",
+    "intruder": "{file} does not belong there",
+}
+
+
+Extra = TypeVar("Extra", default=Any)
+
+
+@dataclass(frozen=True)
+class FoundFolder(Generic[Extra]):
+    problems: list[store.Problem] | None
+    """None if there is no such folder."""
+    extra: Extra
+
+    @property
+    def is_missing(self) -> bool:
+        return self.problems is None
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether it has to be made again, and cannot be mended in place."""
+        return store.is_lost(self.problems)
+
+
+class StoredFolder(Resource[FoundFolder[Extra]]):
+    """A subclass says what its folder is called and how it is made. Drift, mending and pruning follow from that."""
+
+    phase = Phase.FETCH
+
+    @property
+    @abstractmethod
+    def path(self) -> str:
+        """AREA/NAME, below the store's root. The name ends in the `fingerprint` of all that the folder is made from."""
+
+    @property
+    @abstractmethod
+    def label(self) -> str:
+        """What a plan calls it."""
+
+    @abstractmethod
+    def create(self, device: Device) -> None: ...
+
+    def prerequisites(self) -> list[Resource]:
+        """What has to be on the board before `create`."""
+        return []
+
+    def made_from(self) -> list["StoredFolder"]:
+        """The other folders that a release has to keep for this one's sake."""
+        return []
+
+    def absence(self) -> str:
+        """The reason to give when the folder is not there."""
+        return "is missing"
+
+    def observe_extra(self) -> Query[Extra]:
+        """What a subclass wants to know beside the state of the folder."""
+        return cast(Query[Extra], NOTHING)
+
+    def admit(self, device: Device, user: User, env: Mapping[str, str]) -> None:
+        """Called before a service that needs the folder is started."""
+
+    @property
+    def hashes(self) -> dict[str, str]:
+        """The files' checksums, where the inputs alone give them."""
+        return {}
+
+    @property
+    def key(self) -> str:
+        return self.path
+
+    @property
+    def needs(self) -> list[Resource]:
+        return [NoObstacles(paths=(self.path,)), *self.prerequisites(), *self.made_from()]
+
+    @property
+    def folder(self) -> str:
+        return layout.stored(self.path)
+
+    def observe(self, verify: bool) -> Query[FoundFolder[Extra]]:
+        return both(query(store.observe, self.path, verify), self.observe_extra()).map(lambda pair: FoundFolder(*pair))
+
+    def compare(self, found: FoundFolder[Extra]) -> list[Change]:
+        if found.problems is None:
+            return [Change("+", self.label, self.absence())]
+        reasons = [REASONS[problem["problem"]].format(**problem) for problem in found.problems]
+        return [Change("~", self.label, in_brief(reasons))] if reasons else []
+
+    def apply(self, device: Device, found: FoundFolder[Extra]) -> None:
+        if found.is_missing or not device.job(Job("mend", self.label), store.mend, self.path, self.hashes):
+            self.create(device)
+
+
+def paths_of(folders: Iterable[StoredFolder]) -> list[str]:
+    """Theirs, and those of what they are made from."""
+    return [path for folder in folders for path in (*paths_of(folder.made_from()), folder.path)]
+
+
+def in_brief(reasons: list[str]) -> str:
+    return "; ".join(reasons[:3] + (["and more"] if len(reasons) > 3 else []))
+
+
+def require_local_files(*origins: Blob | Checkout) -> None:
+    for origin in origins:
+        if isinstance(origin, Blob) and origin.local and not origin.local.is_file():
+            raise HostError(f"This board needs {origin.local}, which is not on the workstation.")

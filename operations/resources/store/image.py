@@ -1,0 +1,120 @@
+"""Container images, by where they come from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import accumulate
+from pathlib import Path
+
+from jetfleet import cache
+from jetfleet.engine.connection import Job
+from jetfleet.engine.device import Device
+from jetfleet.engine.report import Change
+from jetfleet.engine.resource import Resource
+from jetfleet.errors import HostError
+from jetfleet.files.helper.core.fs import human_size
+from jetfleet.files.helper.host import docker
+from jetfleet.files.helper.store import images
+from jetfleet.link.wire import Query, query
+from jetfleet.operations.resources.host.docker import Docker
+from jetfleet.operations.resources.host.user import User
+from jetfleet.operations.resources.store.folder import FoundFolder, StoredFolder
+from jetfleet.pins import programs
+from jetfleet.pins.images import Repository
+from jetfleet.pins.lockfile import Pin
+from jetfleet.pins.origins import Blob
+from jetfleet.text import fingerprint
+
+# Layers are held packed until they are unpacked, to about twice that size.
+DISK_FOR_EACH_BYTE = 3
+MORE_ROOM = {
+    "containerd": "set root in /etc/containerd/config.toml to a larger disk; data-root does not move them",
+    "vfs": "give Docker a file system on which it can use overlay2; vfs copies every layer",
+}
+
+
+@dataclass(frozen=True)
+class Image(StoredFolder[docker.ImageDisk | None]):
+    """One that is in the board's Docker already, by its id."""
+
+    name: str
+    digest: str
+
+    @property
+    def path(self) -> str:
+        return f"images/{fingerprint(self.digest)}"
+
+    @property
+    def label(self) -> str:
+        return f"image {self.name}"
+
+    @property
+    def tag(self) -> str:
+        return docker.tag_of(self.path)
+
+    def prerequisites(self) -> list[Resource]:
+        return [Docker()]
+
+    def absence(self) -> str:
+        return f"is new ({self.digest[7:19]})"
+
+    def create(self, device: Device) -> None:
+        device.job(Job("image", self.label), images.adopt, self.path, self.digest)
+
+    def admit(self, device: Device, user: User, env: Mapping[str, str]) -> None:
+        device.job(Job("image", self.label), images.admit, self.path, user.name, dict(env))
+
+
+@dataclass(frozen=True)
+class RegistryImage(Image):
+    pin: Pin
+    repository: Repository
+
+    @property
+    def size(self) -> int:
+        return sum(file.size or 0 for file in self.pin.files)
+
+    def absence(self) -> str:
+        return f"is missing ({self.digest[7:19]}, {human_size(self.size)})"
+
+    def observe_extra(self) -> Query[docker.ImageDisk | None]:
+        return query(docker.image_disk)
+
+    def compare(self, found: FoundFolder[docker.ImageDisk | None]) -> list[Change]:
+        if found.is_missing and (disk := found.extra):
+            sizes, driver = [file.size or 0 for file in self.pin.files], disk["driver"]
+            # With vfs, each layer holds a copy of all below it.
+            needed = DISK_FOR_EACH_BYTE * sum(accumulate(sizes) if driver == "vfs" else sizes)
+            if needed > disk["free"]:
+                raise HostError(
+                    f"Docker keeps images in {disk['folder']}, whose disk has {human_size(disk['free'])} free; "
+                    f"wanted {human_size(needed)} for {self.name}.\n"
+                    f"Run jetfleet prune, or {MORE_ROOM.get(driver, 'move data-root in daemon.json to a larger disk')}."
+                )
+        return super().compare(found)
+
+    def create(self, device: Device) -> None:
+        if device.settings.delivery == "device":
+            layers = {file.sha256: file.size or 0 for file in self.pin.files[1:]}
+            name = f"{self.repository.name}@{self.digest}"
+            device.job(Job(f"fetch-{self.digest[7:19]}", self.label), images.pull, self.path, name, layers)
+            return
+        for file in self.pin.files:
+            is_kept = device.pins.downloads.has(self.repository.blob(file, with_token=False))
+            device.fetch(self.label, self.repository.blob(file, with_token=not is_kept))
+        device.job(Job("image", self.label), images.load, self.path, [file.sha256 for file in self.pin.files])
+
+
+@dataclass(frozen=True)
+class WorkstationImage(Image):
+    def create(self, device: Device) -> None:
+        progress = device.progress(self.label)
+
+        def save(path: Path) -> None:
+            progress("saving it on the workstation", 0, 0)
+            programs.run(["docker", "save", f"--output={path}.part", self.digest])
+            Path(f"{path}.part").rename(path)
+
+        saved = device.pins.downloads.once(f"{self.digest[7:]}.image", save, progress)
+        blob = Blob(self.name, cache.sha256_of(saved), local=saved)
+        device.fetch(self.label, blob)
+        device.job(Job("image", self.label), images.load, self.path, [blob.sha256])

@@ -1,0 +1,70 @@
+from dataclasses import dataclass
+
+from jetfleet.engine.connection import Job
+from jetfleet.engine.device import Device
+from jetfleet.engine.report import Change
+from jetfleet.engine.resource import Demands
+from jetfleet.files.helper.core.fs import human_size
+from jetfleet.files.helper.store import blobs
+from jetfleet.link.wire import Query, each, query
+from jetfleet.operations.resources.store.folder import FoundFolder, StoredFolder, require_local_files
+from jetfleet.pins.origins import Blob
+from jetfleet.text import fingerprint
+
+
+@dataclass(frozen=True)
+class ModelFiles(StoredFolder[int]):
+    name: str
+    files: tuple[Blob, ...]
+    derived: int = 0
+    """The bytes of what its server makes of it."""
+
+    @property
+    def hashes(self) -> dict[str, str]:
+        return {file.name: file.sha256 for file in self.files}
+
+    @property
+    def path(self) -> str:
+        return f"models/{fingerprint(self.hashes)}"
+
+    @property
+    def label(self) -> str:
+        return f"model {self.files[0].name if self.files[0].name.endswith('.gguf') else self.name}"
+
+    @property
+    def summary(self) -> str:
+        return f"{self.name} {self.path}"
+
+    @property
+    def first_file(self) -> str:
+        return f"{self.folder}/{self.files[0].name}"
+
+    @property
+    def size(self) -> int:
+        """0 for an address that the workstation could not reach. The device checks as the download starts."""
+        return sum(file.size or 0 for file in self.files)
+
+    def absence(self) -> str:
+        return f"is missing ({human_size(self.size)})" if self.size else "is missing"
+
+    def observe_extra(self) -> Query[int]:
+        """The bytes of it that are in the board's downloads."""
+        return each(query(blobs.bytes_of, file.sha256) for file in self.files).map(sum)
+
+    def compare(self, found: FoundFolder[int]) -> list[Change]:
+        require_local_files(*(self.files if found.is_lost else ()))
+        return super().compare(found)
+
+    def demands(self, found: FoundFolder[int]) -> Demands:
+        if found.problems is None:
+            lacking = self.size + self.derived
+        else:
+            sizes = {file.name: file.size or 0 for file in self.files}
+            damaged = [p for p in found.problems if p["problem"] in ("missing", "size") and p["file"] in sizes]
+            lacking = sum(sizes[problem["file"]] - problem.get("found", 0) for problem in damaged)
+        return Demands(disk=max(0, lacking - found.extra), downloads=self.files if found.is_lost else ())
+
+    def create(self, device: Device) -> None:
+        device.call(blobs.salvage, self.path, self.hashes)
+        device.fetch(self.label, *self.files)
+        device.job(Job("place", self.label), blobs.place, self.path, self.hashes)

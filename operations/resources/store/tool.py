@@ -1,0 +1,44 @@
+from dataclasses import dataclass
+
+from jetfleet.engine.connection import Job
+from jetfleet.engine.device import Device
+from jetfleet.errors import HostError
+from jetfleet.files.helper.store import archives
+from jetfleet.jetson.interpreter import Interpreter
+from jetfleet.jetson.tables import TOOLS
+from jetfleet.operations.resources.store.folder import StoredFolder
+from jetfleet.pins.python import locate
+
+
+@dataclass(frozen=True)
+class Tool(StoredFolder):
+    """A program from its maker's wheel. It is fetched when there is work for it, and is no part of a board's state."""
+
+    name: str
+    python: Interpreter
+
+    @property
+    def sha256(self) -> str:
+        version, _, checksums = TOOLS[self.name]
+        if self.python.machine not in checksums:
+            raise HostError(f"There is no {self.name} {version} for a {self.python.machine} system.")
+        return checksums[self.python.machine]
+
+    @property
+    def path(self) -> str:
+        return f"tools/{self.name}-{self.sha256[:12]}"
+
+    @property
+    def label(self) -> str:
+        return f"tool {self.name}"
+
+    def provide(self, device: Device) -> str:
+        """Returns the program's path."""
+        if (found := device.ask(self.observe(verify=False))).problems != []:
+            self.apply(device, found)
+        return f"{self.folder}/{TOOLS[self.name][1]}"
+
+    def create(self, device: Device) -> None:
+        requirement, index = f"{self.name}=={TOOLS[self.name][0]}", device.settings.mirrors.python
+        device.fetch(self.label, locate(device.pins, requirement, self.sha256, self.python, index))
+        device.job(Job("unpack", self.label), archives.unpack_wheel, self.path, self.sha256)

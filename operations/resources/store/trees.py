@@ -1,0 +1,88 @@
+"""Source trees on a board, and folders of links that show a program the layout it expects."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from jetfleet.engine.connection import Job
+from jetfleet.engine.device import Device
+from jetfleet.engine.report import Change, Notes
+from jetfleet.engine.resource import Demands, Resource
+from jetfleet.files.helper.store import trees
+from jetfleet.files.helper.store.source import Delivery
+from jetfleet.operations.resources.host.packages import Packages
+from jetfleet.operations.resources.host.user import BUILDER
+from jetfleet.operations.resources.store.folder import FoundFolder, StoredFolder, in_brief, require_local_files
+from jetfleet.pins.origins import Blob, Checkout
+from jetfleet.text import fingerprint
+
+
+@dataclass(frozen=True)
+class Tree(StoredFolder):
+    name: str
+    source: Blob | Checkout
+    links: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def path(self) -> str:
+        return f"apps/{fingerprint(self.source.identity, self.links)}"
+
+    @property
+    def label(self) -> str:
+        return f"source {self.name}"
+
+    def absence(self) -> str:
+        return f"is missing ({self.source.identity[:12]})"
+
+    def prerequisites(self) -> list[Resource]:
+        return to_fetch(self.source)
+
+    def compare(self, found: FoundFolder) -> list[Change]:
+        require_local_files(*([self.source] if found.is_lost else ()))
+        return super().compare(found)
+
+    def demands(self, found: FoundFolder) -> Demands:
+        return Demands(downloads=[self.source] if found.is_missing else ())
+
+    def notes(self, found: FoundFolder) -> Notes:
+        return Notes(warnings=left_out(self.source) if found.is_lost else ())
+
+    def create(self, device: Device) -> None:
+        origin = deliver(device, self.source, self.label)
+        device.job(Job("source", self.label), trees.make, self.path, BUILDER.name, origin, self.links)
+
+
+@dataclass(frozen=True)
+class Links(StoredFolder):
+    name: str
+    links: Mapping[str, str]
+    texts: Mapping[str, str]
+
+    @property
+    def path(self) -> str:
+        return f"links/{fingerprint(self.links, self.texts)}"
+
+    @property
+    def label(self) -> str:
+        return f"links {self.name}"
+
+    def create(self, device: Device) -> None:
+        device.job(Job("links", self.label), trees.write, self.path, self.links, self.texts)
+
+
+def left_out(source: Blob | Checkout) -> list[str]:
+    if not (isinstance(source, Blob) and source.ignored):
+        return []
+    ignored = in_brief(list(source.ignored))
+    return [f"git ignores {ignored} in {source.name}, which stays behind. source.include sends it."]
+
+
+def to_fetch(source: Blob | Checkout) -> list[Resource]:
+    return [BUILDER, Packages(("ca-certificates", "git") if isinstance(source, Checkout) else ("ca-certificates",))]
+
+
+def deliver(device: Device, source: Blob | Checkout, label: str) -> Delivery:
+    if isinstance(source, Checkout) and device.settings.delivery == "device":
+        return {"git": source.url, "commit": source.commit, "mirrors": source.mirrors}
+    blob = device.pins.downloads.archive(source, device.progress(label)) if isinstance(source, Checkout) else source
+    device.fetch(label, blob)
+    return {"sha256": blob.sha256}

@@ -1,0 +1,102 @@
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+
+from jetfleet.engine.context import Context
+from jetfleet.engine.report import Notes
+from jetfleet.engine.resource import Later, Part, Resource
+from jetfleet.errors import Blocked, HostError
+from jetfleet.link.wire import each
+from jetfleet.memory.budget import Budget
+from jetfleet.memory.demand import Demand
+from jetfleet.operations.resources.host.obstacles import NoObstacles
+from jetfleet.operations.resources.serving import free_memory, wanted
+from jetfleet.operations.resources.serving.aims import Aim
+from jetfleet.operations.resources.serving.pending import Pending
+from jetfleet.operations.resources.serving.reboot import Reboot
+from jetfleet.operations.resources.serving.release import Release
+from jetfleet.operations.resources.serving.service_set import ServiceSet
+from jetfleet.operations.resources.serving.standing import Standings
+from jetfleet.operations.resources.store.folder import StoredFolder
+from jetfleet.operations.runtimes import base as runtime
+from jetfleet.operations.runtimes.base import Runtime
+from jetfleet.operations.sections.base import Section
+
+
+class Services(Section[dict[str, Runtime]]):
+    def resources(self, services: dict[str, Runtime], context: Context) -> list[Part]:
+        return [Later(Standings.observe(), partial(_beside, services, context))]
+
+    def removal(self, context: Context) -> list[Part]:
+        return [Later(Standings.observe(), lambda now: [ServiceSet(tuple(map(Aim, now.deployed)), now)])]
+
+    def listing(self, context: Context) -> list[Part]:
+        def notes(now: Standings) -> Iterator[Notes]:
+            fix = "To remove it, set services.{} to null, or run jetfleet remove."
+            unnamed = context.scope.unclaimed("services", _unnamed(context, now))
+            yield replace(now.notes, left=[f"service {name}. {fix.format(name)}" for name in unnamed])
+
+        return [Later(Standings.observe(), notes)]
+
+
+def _beside(services: dict[str, Runtime], context: Context, now: Standings) -> Iterator[Part]:
+    """`services` has those of earlier operations too, as they share the board's memory."""
+    if refusals := [said for name, service in services.items() if (said := service.refusal(context.named(name)))]:
+        raise HostError("\n".join(refusals))
+    own = {name: service for name, service in services.items() if context.scope.covers("services", name)}
+    yield Notes(warnings=[said for name, service in own.items() for said in service.warnings(context.named(name))])
+    board, is_checked = context.board, context.settings.check_memory
+    budget, check = _budget(services, context, now) if own else None, None
+    yield Notes(budget=budget)
+    if budget and is_checked:
+        if refusal := budget.refusal():
+            raise (Blocked if budget.unnamed else HostError)(refusal)
+        check = partial(free_memory.for_new_releases, budget, board)
+    if budget and board.has_desktop and not budget.has_desktop:
+        is_tight = is_checked and replace(budget, has_desktop=True).refusal()
+        if is_tight or context.flags.reboot:
+            yield Reboot(context.flags.reboot, waiting=tuple(own))
+            return
+
+    def together(parts: list[Resource | Release]) -> Iterator[Part]:
+        for resource in (part for part in parts if isinstance(part, Resource)):
+            yield replace(resource, check_memory=check) if isinstance(resource, Pending) else resource
+        releases = [replace(part, needs=(*part.needs, *_needs(context))) for part in parts if isinstance(part, Release)]
+        yield from wanted.service_set(context, releases, now, budget, check)
+
+    yield NoObstacles(services=tuple(own))
+    yield from _when_known([part for name in own for part in own[name].resources(context.named(name))], together)
+
+
+def _budget(services: dict[str, Runtime], context: Context, now: Standings) -> Budget:
+    """A service that stays as it is counts with what its release was given."""
+    board, demands = context.board, {name: one.demand(context.named(name)) for name, one in services.items()}
+    records = {name: record for name in _unnamed(context, now) if (record := now[name].record)}
+    others = {name: Demand(reserved=record["memory"]) for name, record in records.items() if record.get("memory")}
+    return Budget(
+        board.ram, board.has_desktop and not context.settings.system.headless, demands | others, tuple(others)
+    )
+
+
+def _needs(context: Context) -> tuple[StoredFolder, ...]:
+    if not all(isinstance(need, StoredFolder) for need in context.needs):
+        raise HostError("A service's needs can only be venvs, models, builds and images.")
+    return context.needs
+
+
+def _unnamed(context: Context, now: Standings) -> list[str]:
+    services, removed = context.settings.services, context.settings.removed.services
+    named = {*services, *removed, *(service.renamed_from for service in services.values())}
+    return [name for name in now.deployed if name not in named]
+
+
+def _when_known(
+    parts: Iterable[runtime.Part], then: Callable[[list[Resource | Release]], Iterable[Part]]
+) -> Iterable[Part]:
+    """Calls `then` once the board has answered all that these parts wait for."""
+    listed = list(parts)
+    known = [part for part in listed if not isinstance(part, Later)]
+    if not (waiting := [part.query for part in listed if isinstance(part, Later)]):
+        return then(known)
+    return [Later(each(waiting), lambda more: _when_known(chain(known, *more), then))]

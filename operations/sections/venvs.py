@@ -1,0 +1,30 @@
+from collections.abc import Iterator
+
+from jetfleet.engine.context import Context
+from jetfleet.engine.report import Notes
+from jetfleet.engine.resource import Later, Part
+from jetfleet.operations.resources.store import root
+from jetfleet.operations.resources.store.root import NoRoot, Root
+from jetfleet.operations.runtimes.python import named_venv
+from jetfleet.operations.sections.base import Section
+from jetfleet.settings.python import VenvSettings
+
+
+class Venvs(Section[dict[str, VenvSettings]]):
+    def resources(self, wanted: dict[str, VenvSettings], context: Context) -> Iterator[Part]:
+        for name in (name for name in wanted if context.scope.covers("venvs", name)):
+            yield Root(f"venvs/{name}", named_venv(context.named(name), wanted[name]))
+        for name in (name for name in context.settings.removed.venvs if context.scope.covers("venvs", name)):
+            yield NoRoot(f"venvs/{name}")
+
+    def removal(self, context: Context) -> list[Part]:
+        return [Later(root.names_in("venvs"), lambda names: [NoRoot(f"venvs/{name}") for name in names])]
+
+    def listing(self, context: Context) -> list[Part]:
+        def notes(found: list[str]) -> Iterator[Notes]:
+            unnamed = context.scope.unclaimed(
+                "venvs", found, (*context.settings.venvs, *context.settings.removed.venvs)
+            )
+            yield Notes(left=[f"venv {name}. To remove it, set venvs.{name} to null." for name in unnamed])
+
+        return [Later(root.names_in("venvs"), notes)]

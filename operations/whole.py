@@ -1,0 +1,61 @@
+"""From a host's settings to the parts that an operation wants."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from jetfleet.engine.context import Context
+from jetfleet.engine.report import Notes
+from jetfleet.engine.resource import Later, Part
+from jetfleet.errors import HostError
+from jetfleet.jetson.platform import Platform
+from jetfleet.operations import registry
+from jetfleet.operations.resources.serving import unread_secrets
+from jetfleet.operations.resources.serving.standing import Standings
+from jetfleet.operations.resources.store import root
+from jetfleet.operations.runtimes.base import runtimes_of
+from jetfleet.settings.requires import Requires
+from jetfleet.settings.schema import Settings
+
+ROOTS = "roots"
+
+
+def parts(context: Context) -> Iterator[Part]:
+    """Of the sections in the operation's scope, and the notes on what no operation names."""
+    require(context.settings.requires, context.board)
+    for section in registry.sections().values():
+        yield from section.listing(context)
+    yield Later(root.names_in(ROOTS), lambda found: [_unnamed_roots(found, context)])
+    if unread_secrets.are_all_readable(context.settings):
+        yield from _of_sections(context)
+    else:
+        yield Later(Standings.observe(), lambda now: _with_the_boards_secrets(context, now))
+
+
+def require(wanted: Requires, board: Platform) -> None:
+    if unmet := list(wanted.unmet(board)):
+        raise HostError("\n".join([*unmet, "Flash the board to match, or change requires."]))
+
+
+def needs_board_to_pin(settings: Settings) -> bool:
+    has_plugins = any(getattr(settings, key, None) for key, section in registry.sections().items() if section.model)
+    return has_plugins or bool(settings.venvs) or any(each.pins_by_board for each in runtimes_of(settings).values())
+
+
+def _of_sections(context: Context) -> Iterator[Part]:
+    for key, section in registry.sections().items():
+        if context.scope.reaches(key):
+            if (wanted := getattr(context.settings, key)) is not None:
+                yield from section.resources(wanted, context)
+            elif key in context.settings.model_fields_set:
+                yield from section.removal(context)
+
+
+def _with_the_boards_secrets(context: Context, now: Standings) -> Iterable[Part]:
+    settings, names = unread_secrets.filled_in(context.settings, now)
+    yield Notes(not_compared=names)
+    yield from _of_sections(replace(context, settings=settings))
+
+
+def _unnamed_roots(found: list[str], context: Context) -> Notes:
+    labels = [root.label_of(f"{ROOTS}/{name}") for name in context.scope.unclaimed(ROOTS, found)]
+    return Notes(left=[f"{label}. To remove it, call its operation with present=False." for label in labels])
