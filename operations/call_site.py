@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+BETWEEN = ("jetfleet.operations", "contextlib")
+"""The modules whose frames lie between the deploy file and the search for it."""
 PATH_KEYS = ("source", "folder", "archive", "file", "recipe", "mods", "wheels", "certificate", "key")
 
 
@@ -19,7 +21,7 @@ class CallSite:
     def find(cls) -> "CallSite":
         frame = inspect.currentframe()
         assert frame
-        while frame.f_back and str(frame.f_globals.get("__name__")).startswith("jetfleet.operations"):
+        while frame.f_back and str(frame.f_globals.get("__name__")).startswith(BETWEEN):
             frame = frame.f_back
         return cls(Path(frame.f_code.co_filename), frame.f_lineno)
 

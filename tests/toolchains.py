@@ -155,3 +155,12 @@ def opencode():
         subprocess.run(["npm", "pack", "--silent", package], cwd=folder, env=env, check=True)
 
     return next(kept(package, fetch).iterdir())
+
+
+def example_plugin(folder):
+    """Builds its wheel and installs that. Returns what to put on PYTHONPATH."""
+    source, wheels, site = Path(__file__).parents[1] / "examples/plugin", folder / "wheels", folder / "site"
+    subprocess.run([PYTHON, "-m", "hatchling", "build", "-t", "wheel", "-d", wheels], cwd=source, check=True)
+    install = [find_uv_bin(), "pip", "install", "--quiet", "--no-config", "--no-cache", "--no-deps", "--python", PYTHON]
+    subprocess.run([*install, "--target", site, *wheels.iterdir()], check=True)
+    return str(site)

@@ -106,8 +106,9 @@ class Hosts:
         self.on_each(names if self._file else (), self._declare)
 
         def has_work(visit: Visit) -> bool:
-            has_other = pyinfra_adapter.operations_of(visit.device.host) or self._declared.get(visit.device.name)
-            return bool(visit.tasks or visit.outcome.board or (by_any_operation and has_other))
+            error = self._declared.get(visit.device.name)
+            has_ours = visit.tasks or visit.outcome.board or isinstance(error, InventoryError)
+            return bool(has_ours or (by_any_operation and (error or pyinfra_adapter.operations_of(visit.device.host))))
 
         return [name for name in names if has_work(self.visits[name])]
 

@@ -9,6 +9,7 @@ import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from textwrap import dedent
 
 from jetfleet.lab import inventory
 from jetfleet.lab.boards import BOARDS
@@ -171,6 +172,7 @@ class Fleet:
         self.folder = folder
         self.boards = []
         self.started = []
+        self.has_plugins = False
         self.chat = lab.shelves.add_standin_service()
         self.document = inventory.document(lab, [], {"chat": self.chat})
         self.variables = self.document["all"]["vars"]
@@ -210,6 +212,11 @@ class Fleet:
         self.settings["services"] = {"det": det}
         return det
 
+    def deploy_file(self, body):
+        """From now on, both front doors run this."""
+        imports = "from pyinfra import host\nfrom pyinfra.operations import files, python, server, systemd\n"
+        write_files(self.folder, {"deploy.py": f"{imports}from jetfleet import operations as jetson\n{dedent(body)}"})
+
     def on(self, board, **settings):
         self.hosts[board.name]["jetfleet"] = settings
 
@@ -230,12 +237,15 @@ class Fleet:
     def command(self, name, *arguments):
         path = inventory.write(self.folder, self.document)
         if name == "pyinfra":
+            if (self.folder / "deploy.py").exists():
+                return [BIN / "pyinfra", f"@jetfleet/{path}", "deploy.py", "--chdir", self.folder, *arguments]
             return [BIN / "pyinfra", path.with_suffix(".py"), "deploy.py", *arguments]
         # Few tests are about the soak, and the others would each wait a minute. A later --soak wins.
         return [BIN / "jetfleet", name, path, *(["--soak=0"] if name == "deploy" else []), *arguments]
 
     def execute(self, command, expect=0, stdin="", quickly=False):
-        if quickly or command[0] == BIN / "jetfleet":
+        # A fork has read the entry points already.
+        if (quickly or command[0] == BIN / "jetfleet") and not self.has_plugins:
             done = forked.run(command, ROOT, self.env)
         else:
             done = subprocess.run(command, cwd=ROOT, env=self.env, input=stdin, capture_output=True, text=True)

@@ -100,16 +100,3 @@ def test_service_that_crashes_comes_back_and_is_no_drift(fleet, serving):
     serving.run(f"kill -9 {serving.pid()}")
     eventually(serving.answers)
     assert fleet.plan().changed == []
-
-
-def test_operations_of_ones_own_come_first(fleet, thor):
-    thor.run("systemd-run --unit squatter python3 -m http.server 8000")
-    eventually(lambda: thor.run("ss -Hltn sport = 8000"))
-    thor.run("echo 'nvidia ALL=NOPASSWD: ALL' > /etc/sudoers.d/nvidia")
-    (fleet.folder / "own.py").write_text(
-        "from pyinfra.operations import systemd\nfrom jetfleet.operations import converge\n"
-        "systemd.service('squatter', running=False, _sudo=True)\nconverge()\n"
-    )
-    inventory = fleet.command("pyinfra")[1]
-    fleet.execute([BIN / "pyinfra", "-y", inventory, fleet.folder / "own.py"])
-    assert thor.answers()

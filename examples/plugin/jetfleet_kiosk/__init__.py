@@ -1,0 +1,1 @@
+"""An example of a jetfleet plugin. docs/plugins.md goes through it."""

@@ -1,0 +1,30 @@
+"""What runs on the board: Python 3.6, and nothing but the standard library and jetfleet.plugin.device."""
+
+import os
+import shutil
+from typing import Optional
+
+from jetfleet.plugin.device import Progress, fs, layout, store
+
+BANNER = "/etc/motd.d/kiosk"
+
+
+def read_banner() -> Optional[str]:
+    return fs.read_text(BANNER)
+
+
+def write_banner(text: Optional[str]) -> None:
+    if text is None:
+        fs.remove(BANNER)
+    else:
+        fs.write_text(BANNER, text)
+
+
+def make_site(progress: Progress, path: str, source: str) -> None:
+    """Copies the source, and lists each file's checksum in SHA256SUMS."""
+    site = os.path.join(store.staging(path), "www")
+    shutil.copytree(layout.stored(source), site, ignore=shutil.ignore_patterns(store.MANIFEST))
+    files = sorted(file for file in fs.inside(site) if os.path.isfile(file))
+    lines = [f"{fs.sha256_of(file, progress)}  {os.path.relpath(file, os.path.realpath(site))}\n" for file in files]
+    fs.write_text(os.path.join(site, "SHA256SUMS"), "".join(lines))
+    store.publish(path)

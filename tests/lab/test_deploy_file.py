@@ -1,0 +1,220 @@
+"""A deploy file of the user's own, through both front doors."""
+
+import json
+
+import pytest
+
+from jetfleet.lab import wheels
+from jetfleet.lab.content import standin_model, write_files
+from tests.lab.harness import BIN, eventually
+
+RULES = "/etc/udev/rules.d/99-camera.rules"
+RULE = 'SUBSYSTEM=="video4linux", MODE="0660"'
+DESIGNED = f"""
+    jetson.require(jetpack=">=6.2")
+    files.put(src="files/99-camera.rules", dest="{RULES}", _sudo=True)
+    jetson.venv("vision", requirements=["transformers"], torch="system")
+    jetson.service("chat", runtime="llama_cpp", model="unsloth/Qwen3-1.7B-GGUF:Q4_K_M")
+    jetson.converge()
+"""
+TOOL = {
+    "tool/CMakeLists.txt": "cmake_minimum_required(VERSION 3.18)\nproject(tool C)\nadd_executable(tool main.c)\n",
+    "tool/main.c": '#include <stdio.h>\nint main(void) { puts("built"); }\n',
+}
+TEN = """
+    present = host.data.get("present", True)
+    jetson.require(soc=jetson.board().family)
+    jetson.system(hold_l4t=True, present=present)
+    jetson.system(max_clocks=True, present=present)
+    tools = jetson.venv("tools", requirements=["pillow"], present=present)
+    weights = jetson.model("lab/Spare-GGUF", present=present)
+    tool = jetson.cmake_build("tool", source="./tool", target="tool", outputs=["tool"], present=present)
+    jetson.llama_cpp_build(source=host.data.llama, present=present)
+    env = {"VERSION": "1", "TOOL": tool.resource.folder} if present else {}
+    jetson.service(
+        "det", runtime="command", source="./app", command="python app.py", port=8001, env=env,
+        needs=[tool] * present, present=present,
+    )
+    jetson.service("chat", context=1024, present=present)
+    jetson.converge()
+"""
+
+
+@pytest.mark.parametrize("command", [("deploy", "--yes"), ("pyinfra", "-y")], ids=lambda command: command[0])
+def test_users_operations_beside_ours_converge_and_their_drift_is_repaired(fleet, command):
+    orin = fleet.add("orin-nano")
+    orin.install(wheels.torch("2.8.0", "12.6", "87"))
+    fleet.lab.shelves.add_model("unsloth/Qwen3-1.7B-GGUF", {"Qwen3-1.7B-Q4_K_M.gguf": standin_model(seed="qwen")})
+    write_files(fleet.folder, {"files/99-camera.rules": RULE})
+    fleet.deploy_file(DESIGNED)
+
+    fleet.execute(fleet.command(*command), quickly=True)
+    assert orin.answers() and "Qwen3" in orin.environment()["LLAMA_ARG_ALIAS"] and orin.run(f"cat {RULES}") == RULE
+    orin.run("/opt/jetfleet/venvs/vision/bin/python -c 'import torch, transformers'")
+    planned, pid = fleet.plan(), orin.pid()
+    assert planned.changed == [] and planned.only["left"] == []
+    assert f"Deploy file: {fleet.folder / 'deploy.py'}" in planned.stderr
+
+    orin.run(f"echo mine > {RULES}")
+    assert fleet.plan(expect=3).changed == [f"files.put {RULES}"]
+    fleet.execute(fleet.command(*command), quickly=True)
+    assert orin.run(f"cat {RULES}") == RULE and orin.pid() == pid
+    assert fleet.jetfleet("status").only["behind"] == []
+    assert [run["hosts"][orin.name]["result"] for run in json.loads(fleet.jetfleet("history").stdout)["runs"]][-1:] == [
+        "finished"
+    ]
+
+
+def test_ten_operations_cost_one_command_and_can_be_taken_back(fleet, thor):
+    fleet.lab.shelves.add_model("lab/Spare-GGUF", {"spare-Q4_K_M.gguf": standin_model(seed="spare")})
+    fleet.detector()
+    fleet.settings["services"], fleet.variables["llama"] = {"chat": fleet.chat}, fleet.chat["source"]
+    write_files(fleet.folder, TOOL)
+    fleet.deploy_file(TEN)
+    fleet.deploy()
+    assert thor.run(f"{thor.environment('det')['TOOL']}/tool; /opt/jetfleet/roots/build-tool/tool") == "built\nbuilt"
+    assert thor.answers() and thor.environment()["LLAMA_ARG_CTX_SIZE"] == "1024" and thor.compiles() == 2
+
+    files, requests = thor.files(), len(fleet.requests())
+    runs = [
+        fleet.deploy,
+        lambda: fleet.pyinfra("-y"),
+        lambda: fleet.pyinfra("--dry"),
+        lambda: fleet.pyinfra(stdin="\n"),
+    ]
+    for run in runs:
+        commands = thor.commands_received()
+        run()
+        assert thor.commands_received() - commands == 1
+    assert (thor.files(), len(fleet.requests())) == (files, requests)
+    assert fleet.jetfleet("prune", "--yes").changed == []
+
+    (fleet.folder / "other.py").write_text("import jetfleet.operations\njetfleet.operations.require()")
+    left = [thing.partition(". ")[0] for thing in fleet.plan(fleet.folder / "other.py").only["left"]]
+    assert {"build tool", "venv tools", "service det", "system.hold_l4t"} < set(left)
+
+    fleet.variables["present"] = False
+    fleet.pyinfra("-y")
+    assert not (thor.pid() or thor.pid("det") or thor.has("/opt/jetfleet/roots/*") or thor.has("/opt/jetfleet/venvs/*"))
+    assert not thor.has("/opt/jetfleet/models/*/spare*") and thor.run("apt-mark showhold") == ""
+    assert fleet.plan().changed == []
+
+
+def test_host_that_raises_fails_alone_and_a_canary_stops_the_rest(fleet):
+    canary, broken, mate = fleet.add("thor", "thor", "thor")
+    fleet.settings["services"], fleet.hosts[broken.name]["is_broken"] = {}, True
+    fleet.deploy_file("""
+        def check():
+            assert not host.data.get("is_broken"), "no camera here"
+
+        jetson.converge()
+        made = files.file("/root/first", _sudo=True)
+        python.call(name="check the camera", function=check, _if=made.did_change)
+        files.file("/root/last", _sudo=True)
+        print("for the terminal")
+    """)
+    failed = fleet.deploy("--batch", "2", expect=1)
+    assert list(failed.statuses.values()) == ["changed", "failed", "changed"]
+    assert "check the camera (deploy.py:" in failed.hosts[broken.name]["error"] and "no camera here" in failed.stdout
+    assert [board.has("/root/last") for board in (canary, broken, mate)] == [True, False, True]
+    assert fleet.plan("--limit", mate.name).changed == []
+
+    fleet.deploy_file("server.shell('touch /tmp/tried; echo it broke >&2; false')")
+    failed = fleet.deploy(expect=1)
+    assert list(failed.statuses.values()) == ["failed", "skipped", "skipped"] and not mate.has("/tmp/tried")
+    assert "it broke" in failed.hosts[canary.name]["error"]
+
+    fleet.deploy_file("""
+        from pyinfra.api import operation
+
+        @operation()
+        def picky():
+            if host.data.get("is_broken"):
+                raise KeyError("lens")
+            yield "touch /tmp/picked"
+
+        picky()
+    """)
+    failed = fleet.deploy(expect=1)
+    assert "KeyError: 'lens'" in failed.hosts[broken.name]["error"] and mate.has("/tmp/picked")
+
+
+def test_unfit_host_gets_none_of_the_file(fleet):
+    good, old, pc = fleet.add("thor", "xavier-nx", "thor")
+    pc.run("rm -r /etc/lab/firmware/devicetree /etc/nv_tegra_release")
+    fleet.settings["services"] = {}
+    fleet.deploy_file("""
+        jetson.require(jetpack=">=6.2")
+        files.file(f"/tmp/{jetson.board().family}")
+    """)
+    output = " ".join(fleet.pyinfra("-y", expect=1).output.split())
+    assert f"[{pc.name}] Not a Jetson" in output and "this board has 5.1.4" in output
+    assert list(fleet.deploy(expect=1).statuses.values()) == ["converged", "failed", "failed"]
+    assert good.has("/tmp/thor") and not old.has("/tmp/xavier") and not pc.has("/tmp/thor")
+
+
+def test_earlier_operation_clears_the_way_and_conditions_follow_ours(fleet, thor):
+    thor.run("systemd-run --unit squatter python3 -m http.server 8000")
+    eventually(lambda: thor.run("ss -Hltn sport = 8000"))
+    fleet.deploy_file("""
+        systemd.service("squatter", running=False, _sudo=True)
+        chat = jetson.converge()
+        server.shell("echo changed >> /tmp/told", _if=chat.did_change)
+        jetson.venv("never", requirements=["pillow"], _if=lambda: False)
+        jetson.require(soc="nano", _ignore_errors=True)
+    """)
+    assert "As things stand: Port 8000 is taken" in fleet.plan(expect=3).stdout
+    fleet.deploy()
+    assert thor.answers() and fleet.deploy().changed == []
+    thor.run("systemctl stop jetfleet-chat")
+    fleet.pyinfra("-y")
+    fleet.pyinfra("-y")
+    assert thor.run("cat /tmp/told").split() == ["changed"] * 2 and not thor.has("/opt/jetfleet/venvs/never")
+
+
+@pytest.mark.parametrize("command", [("deploy", "--yes"), ("pyinfra", "-y", "-vvv", "--debug")], ids=lambda c: c[0])
+def test_users_operations_get_the_sudo_password_and_no_process_shows_it(fleet, thor, command):
+    fleet.env["SUDO"] = password = "sudo 'zq7k$"
+    thor.run("chpasswd", stdin=f"nvidia:{password}\n")
+    del fleet.variables["ansible_become_password"]
+    fleet.settings |= {"services": {}, "sudo_password": {"env": "SUDO"}}
+    fleet.deploy_file("""
+        look = "cat /proc/[0-9]*/cmdline /proc/[0-9]*/environ >> /tmp/seen; id -un >> /tmp/who; cat >> /tmp/in"
+        server.shell(look, _sudo=True, _stdin="only this")
+        as_nobody = {"_sudo_user": "nobody", "_env": {"A": "b c"}, "_chdir": "/usr"}
+        server.shell("echo $A $PWD $(id -un) > /tmp/other", _sudo=True, **as_nobody)
+        server.shell("tty > /tmp/tty", _sudo=True, _get_pty=True)
+        server.shell("echo 'nvidia ALL=NOPASSWD: ALL' > /etc/sudoers.d/nvidia", _sudo=True, _use_sudo_login=True)
+        server.shell(look, _sudo=True)
+    """)
+    output = fleet.execute(fleet.command(*command), quickly=True).output
+    assert thor.run("cat /tmp/who /tmp/in /tmp/other") == "root\nroot\nonly this\nb c /usr nobody"
+    assert thor.run("cat /tmp/tty").startswith("/dev/pts/")
+    assert "sshd" in thor.run("strings /tmp/seen") and "zq7k" not in thor.run("strings /tmp/seen") + output
+
+    thor.run("rm /etc/sudoers.d/nvidia")
+    fleet.env["SUDO"] = "wrong"
+    assert "sudo refused the password" in fleet.execute(fleet.command(*command), expect=1, quickly=True).output
+
+
+def test_facts_and_a_host_that_only_the_deploy_file_knows(fleet, thor):
+    det = fleet.detector()
+    del fleet.variables["jetfleet"]
+    fleet.deploy_file(f"""
+        from jetfleet.operations.facts import Board, Services
+
+        assert host.get_fact(Board) == jetson.board()
+        print("health:", [service["health"] for service in host.get_fact(Services, _sudo=True).values()])
+        jetson.converge(mirrors={fleet.settings["mirrors"]!r})
+        jetson.service("det", **{det!r})
+    """)
+    assert "health: []" in fleet.deploy().stderr and thor.version() == "1"
+    assert "health: ['healthy']" in fleet.plan().stderr
+
+    inventory = fleet.command("pyinfra")[1]
+    facts = json.loads(
+        fleet.execute([BIN / "pyinfra", "--json", inventory, "fact", "jetfleet.operations.facts.Board"]).stdout
+    )
+    (printed,) = next(iter(facts.values())).values()
+    assert printed.items() >= fleet.jetfleet("doctor").only["platform"].items()
+    assert fleet.jetfleet("rollback", "--yes").changed == ["service det"] and not thor.pid("det")

@@ -1,0 +1,237 @@
+"""Each resource's `compare`: what the board has, and the plan's lines or the refusal."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from jetfleet.engine.resource import Resource
+from jetfleet.errors import HostError
+from jetfleet.jetson.torch import TorchBuild
+from jetfleet.operations import registry
+from jetfleet.operations.removal import NoTraces
+from jetfleet.operations.resources.host import system
+from jetfleet.operations.resources.host.docker import Docker
+from jetfleet.operations.resources.host.obstacles import NoObstacles
+from jetfleet.operations.resources.host.packages import Packages
+from jetfleet.operations.resources.host.user import User
+from jetfleet.operations.resources.opencode.setup import OpenCodeProgram, OpenCodeSetup
+from jetfleet.operations.resources.serving.aims import Aim
+from jetfleet.operations.resources.serving.data import NoData
+from jetfleet.operations.resources.serving.pending import Pending
+from jetfleet.operations.resources.serving.reboot import Reboot
+from jetfleet.operations.resources.serving.service_set import ServiceSet
+from jetfleet.operations.resources.serving.standing import Standings
+from jetfleet.operations.resources.store.folder import FoundFolder
+from jetfleet.operations.resources.store.image import RegistryImage
+from jetfleet.operations.resources.store.leftovers import NoLeftovers
+from jetfleet.operations.resources.store.model import ModelFiles
+from jetfleet.operations.resources.store.root import NoRoot, Root
+from jetfleet.operations.resources.store.trees import Links, Tree
+from jetfleet.operations.resources.store.venv import Venv
+from jetfleet.pins.lockfile import Pin, PinnedFile
+from jetfleet.pins.origins import Blob
+from jetfleet.pins.python import Locked
+from tests.unit import found
+from tests.unit.boards import platform, release_of
+
+with tempfile.TemporaryDirectory() as folder:
+    RELEASE = release_of(Path(folder), "thor", {"runtime": "llama_cpp", "model": "a/b"})
+    NEWER = release_of(Path(folder), "thor", {"runtime": "llama_cpp", "model": "a/b", "context": 512}).record
+BUILD, LIVE, BOARD = RELEASE.needs[0], RELEASE.record, platform("thor")
+LINKS, ABSENT = Links("x", {}, {}), Blob("m.gguf", "a" * 64, local=Path("/nonexistent/m.gguf"))
+LOCKED = Locked(Pin(facts={"packages": {"numpy": "1.26.4"}, "torch": ["torch"]}), None, None)
+VENV = Venv("v", LOCKED, BOARD.python, TorchBuild(), BOARD, User("u"), True)
+IMAGE = RegistryImage("i", "sha256:" + "a" * 64, Pin(files=[PinnedFile(path="l", size=100, sha256="a" * 64)] * 2), None)
+DAEMON = {"unreadable": None, "configured": True, "running": True, "knows_runtime": True, "opens_gpu_early": False}
+MODES = {"modes": ["15W", "MAXN"], "current": "MAXN", "at_boot": "MAXN", "is_pending": False}
+CLOCKS, SWAP = system.MaxClocks(True), system.Swap(10**9)
+OPENCODE = OpenCodeSetup("ann", OpenCodeProgram("aarch64"), {"provider": {}, "permission": {"edit": "ask"}})
+CONFIGURED = '{"provider": {}, "permission": {"edit": "ask"}}'
+LISTENER = {"listen": "0.0.0.0:8443", "max_body": 1, "routes": [], "keys": ["k"], "certificate": None, "names": []}
+STRANGER = {"pid": 7, "name": "nc", "user": "ann", "service": None}
+
+
+def problem(kind, file="f", **more):
+    return [{"file": file, "problem": kind, **more}]
+
+
+def unit(setting, **more):
+    return {"text": setting.unit(), "enabled": True, "active": True} | more
+
+
+def swap(**more):
+    return {"unit": unit(SWAP), "size": 10**9, "in_use": True, "zram": False} | more
+
+
+def home(config=CONFIGURED, link=f"{OPENCODE.program.folder}/opencode"):
+    own = {"config": config, "path": "/o.json", "link": link, "link_path": "/bin/o"}
+    return {"installed": {"user": "ann", "path": "x"}, "homes": {"ann": own}}
+
+
+def services(*aims, **now):
+    return ServiceSet(aims, Standings(now))
+
+
+def serving(*states, holders=(), **gateway):
+    return {"exists": bool(holders), "troubles": [], "holders": list(holders)} | gateway, list(states)
+
+
+AS_IT_IS, EXPOSED = found.standing(LIVE), found.standing(LIVE, LISTENER)
+WELL, NEW = found.service(LIVE), found.service(LIVE, record=None, unit_file=None, current=None)
+# A line that starts with ! is a refusal.
+CASES = [
+    (Packages(("a", "b")), [], []),
+    (Packages(("a", "b")), ["b"], ["+ packages not installed: b"]),
+    (User("u", ("video",)), {"ours": True, "groups": ["video", "audio"]}, []),
+    (User("u", ("video",)), None, ["+ user u does not exist"]),
+    (User("u", ("video",)), {"ours": True, "groups": []}, ["~ user u is not in group video"]),
+    (User("u"), {"ours": False, "groups": []}, ["! The account u exists"]),
+    (Docker(), DAEMON, []),
+    (Docker(), DAEMON | {"configured": False}, ["~ docker daemon.json has no nvidia runtime"]),
+    (Docker(), DAEMON | {"running": False}, ["~ docker is not running"]),
+    (Docker(), DAEMON | {"knows_runtime": False}, ["~ docker has not read"]),
+    (Docker(), DAEMON | {"opens_gpu_early": True}, ["~ docker nvidia-cdi-refresh"]),
+    (Docker(), DAEMON | {"unreadable": "It does not parse."}, ["! It does not parse."]),
+    (
+        NoObstacles(),
+        [{"path": "/a", "wanted": "file"}, {"path": "/b", "wanted": "root"}],
+        ["~ /a is no file", "~ /b does not belong to root"],
+    ),
+    (system.HoldL4T(True), [], []),
+    (system.HoldL4T(True), ["nvidia-l4t-core"], ["~ system hold_l4t leaves 1 packages free"]),
+    (system.PowerMode("maxn"), MODES, []),
+    (system.PowerMode("MAXN"), MODES | {"current": "15W", "is_pending": True}, []),
+    (system.PowerMode("MAXN"), MODES | {"current": "15W"}, ["~ system power_mode is 15W; wanted MAXN"]),
+    (system.PowerMode("MAXN"), MODES | {"at_boot": "15W"}, ["~ system power_mode is 15W; wanted MAXN"]),
+    (system.PowerMode("50W"), MODES, ["! system.power_mode is 50W; this board has 15W, MAXN."]),
+    (CLOCKS, {"unit": unit(CLOCKS), "known": True, "locked": True}, []),
+    (CLOCKS, {"unit": unit(CLOCKS), "known": True, "locked": False}, ["~ system max_clocks has clocks that are not"]),
+    (
+        CLOCKS,
+        {"unit": unit(CLOCKS, enabled=False), "known": True, "locked": True},
+        ["~ system max_clocks is not set up"],
+    ),
+    (CLOCKS, {"unit": unit(CLOCKS), "known": False, "locked": True}, ["! system.max_clocks is set"]),
+    (SWAP, swap(), []),
+    (SWAP, swap(size=0), ["~ system swap has no file; wanted 1.0 GB"]),
+    (SWAP, swap(in_use=False), ["~ system swap has a file that is not in use"]),
+    (SWAP, swap(zram=True), ["~ system swap has zram on"]),
+    (SWAP, swap(unit=unit(SWAP, active=False)), ["~ system swap has its unit stopped"]),
+    (system.Headless(True), "multi-user.target", []),
+    (system.Headless(True), "graphical.target", ["~ system headless boots to graphical.target"]),
+    (system.Off(system.Swap), ["headless"], []),
+    (system.Off(system.Swap), ["swap"], ["- system swap is turned off"]),
+    (Reboot(True), [], []),
+    (
+        Reboot(True, waiting=("c",)),
+        ["headless"],
+        ["~ reboot is needed for headless", "~ service c is worked out after"],
+    ),
+    (LINKS, FoundFolder([], None), []),
+    (LINKS, FoundFolder(None, None), ["+ links x is missing"]),
+    (LINKS, FoundFolder(problem("size", found=1000, wanted=2000), None), ["~ links x f has 1,000 bytes; wanted 2,000"]),
+    (LINKS, FoundFolder(problem("mode", found=0o600, wanted=0o644), None), ["~ links x f has mode 600; wanted 644"]),
+    (LINKS, FoundFolder(problem("extra") * 4, None), ["~ links x " + "f does not belong there; " * 3 + "and more"]),
+    (ModelFiles("m", (ABSENT,)), FoundFolder(problem("touched"), 0), ["~ model m.gguf f was touched"]),
+    (ModelFiles("m", (ABSENT,)), FoundFolder(problem("content"), 0), ["! This board needs /nonexistent/m.gguf"]),
+    (Tree("t", ABSENT), FoundFolder([], None), []),
+    (Tree("t", ABSENT), FoundFolder(None, None), ["! This board needs"]),
+    (BUILD, FoundFolder(None, False), ["+ build llama.cpp is missing (for CUDA 13.0, sm_110)"]),
+    (replace(BUILD, source=ABSENT), FoundFolder(problem("missing"), False), ["! This board needs"]),
+    (VENV, FoundFolder([], {"numpy": "1.26.4"}), []),
+    (VENV, FoundFolder(problem("extra"), {"numpy": "2.2.6"}), ["~ venv v numpy is 2.2.6; wanted 1.26.4"]),
+    (VENV, FoundFolder(problem("missing"), {}), ["~ venv v numpy was removed"]),
+    (
+        VENV,
+        FoundFolder(problem("extra"), {"numpy": "1.26.4", "torch": "2"}),
+        ["~ venv v torch 2 was installed by hand, and hides"],
+    ),
+    (VENV, FoundFolder(problem("missing", "bin/python"), {"numpy": "1.26.4"}), ["~ venv v its interpreter is missing"]),
+    (IMAGE, FoundFolder(None, {"folder": "/d", "free": 600, "driver": "overlay2"}), ["+ image i is missing"]),
+    (IMAGE, FoundFolder(None, {"folder": "/d", "free": 600, "driver": "vfs"}), ["! Docker keeps images in /d"]),
+    (IMAGE, FoundFolder([], {"folder": "/d", "free": 0, "driver": "vfs"}), []),
+    (Root("venvs/v", VENV), VENV.path, []),
+    (Root("venvs/v", VENV), None, ["+ link /opt/jetfleet/venvs/v is missing"]),
+    (Root("venvs/v", VENV), "pythons/x", ["~ link /opt/jetfleet/venvs/v leads to another venv"]),
+    (NoRoot("venvs/v"), False, []),
+    (NoRoot("roots/build-my-tool"), True, ["- build my-tool is removed"]),
+    (NoLeftovers(), [{"path": "models/a", "bytes": 2000}], ["- models/a no release uses it (2.0 kB)"]),
+    (
+        NoData(("c",)),
+        {"c": {"bytes": 5, "mounts": ["/m"]}},
+        ["- data of c 5 bytes is deleted for good; what is mounted at /m"],
+    ),
+    (NoTraces(), False, []),
+    (NoTraces(), True, ["- jetfleet its models"]),
+    (OPENCODE, home(), []),
+    (OPENCODE, home(link=None), ["+ opencode is not set up for ann"]),
+    (OPENCODE, home(CONFIGURED.replace("ask", "allow")), ["~ opencode has other settings in /o.json (permission)"]),
+    (OPENCODE, home("{// mine"), ["! /o.json is not plain JSON"]),
+    (OPENCODE, home(link="/usr/bin/o"), ["! /bin/o exists"]),
+    (OPENCODE, home() | {"homes": {}}, ["! This board has no user ann"]),
+    (OpenCodeSetup(), home(), ["- opencode is no longer wanted for ann"]),
+    (Pending("c", IMAGE, True), Standings(c=AS_IT_IS), ["~ service c is worked out once"]),
+    (services(Aim("c", LIVE), c=AS_IT_IS), serving(WELL), []),
+    (services(c=AS_IT_IS), serving(), []),
+    (services(Aim("c", LIVE)), serving(NEW), ["+ service c is not deployed (port 8000)"]),
+    (services(Aim("c", NEWER), c=AS_IT_IS), serving(WELL), ["~ service c new release (changed: LLAMA_ARG_CTX_SIZE)"]),
+    (
+        services(Aim("c", NEWER, is_undo=True), c=AS_IT_IS),
+        serving(WELL),
+        [f"~ service c back from release {LIVE['id']}"],
+    ),
+    (services(Aim("c", LIVE), c=AS_IT_IS), serving(WELL | {"enabled": False}), ["~ service c is not enabled"]),
+    (services(Aim("c"), c=AS_IT_IS), serving(), ["- service c is removed; its data stays"]),
+    (
+        services(Aim("old"), Aim("c", LIVE, data_from="old"), old=AS_IT_IS),
+        serving(NEW),
+        ["- service old is removed; its data goes to c", "+ service c is not deployed (port 8000); takes over"],
+    ),
+    (
+        services(Aim("old"), Aim("c", LIVE, data_from="old"), old=found.standing(LIVE, mounts=["/m"])),
+        serving(NEW),
+        ["! The data of old cannot move"],
+    ),
+    (
+        services(Aim("old"), Aim("c", LIVE, data_from="old"), old=AS_IT_IS, c=AS_IT_IS),
+        serving(WELL),
+        ["! Both old and c have data"],
+    ),
+    (services(Aim("c", LIVE), other=AS_IT_IS), serving(NEW), ["! c wants port 8000, which the service other has"]),
+    (services(Aim("c", LIVE)), serving(NEW | {"holder": STRANGER}), ["! Port 8000 is taken by nc (pid 7)"]),
+    (services(Aim("c", LIVE)), serving(NEW | {"unit_file": found.file("")}), ["! jetfleet-c.service exists"]),
+    (services(Aim("c", LIVE, LISTENER), c=EXPOSED), serving(WELL, holders=[None]), []),
+    (
+        services(Aim("c", LIVE, LISTENER), c=AS_IT_IS),
+        serving(WELL, holders=[None], exists=False),
+        ["+ gateway is not set up (c on"],
+    ),
+    (
+        services(Aim("c", LIVE, LISTENER | {"keys": ["n"]}), c=EXPOSED),
+        serving(WELL, holders=[None]),
+        ["~ gateway c gets another api_key"],
+    ),
+    (services(c=EXPOSED), serving(holders=[None], troubles=["is not running"]), ["~ gateway is not running"]),
+    (services(Aim("c", LIVE), c=EXPOSED), serving(WELL, exists=True), ["- gateway no service is exposed"]),
+    (services(Aim("c", LIVE, LISTENER), c=AS_IT_IS), serving(WELL, holders=[STRANGER]), ["! Port 8443 is taken"]),
+]
+
+
+@pytest.mark.parametrize(("resource", "state", "starts"), CASES, ids=[type(case[0]).__name__ for case in CASES])
+def test_compare(resource, state, starts):
+    try:
+        lines = [f"{change.sign} {change.resource} {change.reason}" for change in resource.compare(state)]
+    except HostError as refusal:
+        lines = [f"! {refusal}"]
+    assert len(lines) == len(starts) and all(map(str.startswith, lines, starts)), lines
+
+
+def test_every_compare_is_in_the_table():
+    def kinds(base):
+        return {kind for child in base.__subclasses__() for kind in (child, *kinds(child))}
+
+    registry.parser()
+    own = {kind.compare for kind in kinds(Resource) if kind.__module__.startswith("jetfleet.")}
+    assert own == {type(resource).compare for resource, _, _ in CASES}
