@@ -1,5 +1,6 @@
 """The jetfleet command. Commands import what they need when they run, which keeps --help quick."""
 
+import atexit
 import gc
 import json
 import sys
@@ -11,7 +12,7 @@ from jetfleet.cli.options import BAD_USAGE, FAILED, INTERRUPTED
 from jetfleet.errors import InventoryError, JetfleetError
 
 # Imports make many objects and no garbage. At Python's default, collecting is a tenth of a converged run.
-GC_THRESHOLD = 100_000
+GC_THRESHOLD = 400_000
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -32,6 +33,7 @@ for command in (*offline.COMMANDS, locking.lock, doctor.doctor, *LIVE, *changing
 
 def main() -> None:
     gc.set_threshold(GC_THRESHOLD)
+    atexit.register(gc.freeze)  # spares the collections with which Python ends
     try:
         sys.exit(jetfleet(prog_name="jetfleet", standalone_mode=False))
     except click.ClickException as error:

@@ -1,6 +1,7 @@
 """One virtual Jetson: an overlay on the base image, booted by systemd-nspawn."""
 
 import json
+import re
 import socket
 import subprocess
 import time
@@ -184,8 +185,11 @@ class Device:
     def pid(self) -> int:
         """The host's number for the device's systemd."""
         for scope in self.cgroup.glob("*/payload/init.scope"):
-            if pids := keeper.processes_in(scope):
-                return min(pids)
+            for pid in keeper.processes_in(scope):
+                # A child that it has just forked is there too, and may have a lower number.
+                with suppress(OSError):
+                    if re.search(r"^NSpid:.*\t1$", Path(f"/proc/{pid}/status").read_text(), re.MULTILINE):
+                        return pid
         raise LabError(f"{self.name} is switched off.")
 
     def command(self, arguments: list[str]) -> list[str]:

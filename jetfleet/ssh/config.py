@@ -5,6 +5,7 @@ import hashlib
 import os
 import pwd
 import re
+import signal
 import socket
 import subprocess
 from collections import defaultdict
@@ -12,6 +13,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 from jetfleet.errors import Unreachable
@@ -98,10 +100,18 @@ class Config:
 
 
 def openssh(*command: str | Path) -> subprocess.CompletedProcess[str]:
-    try:
-        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="surrogateescape")
-    except FileNotFoundError:
-        raise Unreachable(f"The workstation has no {command[0]}.\nInstall OpenSSH's client.") from None
+    """This runs twice for each host. gevent's subprocess forks the whole process, which costs more than ssh does."""
+    with TemporaryFile("w+", errors="surrogateescape") as out, TemporaryFile("w+", errors="surrogateescape") as err:
+        streams: list[Any] = [(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)]
+        streams += [(os.POSIX_SPAWN_DUP2, out.fileno(), 1), (os.POSIX_SPAWN_DUP2, err.fileno(), 2)]
+        try:
+            pid = os.posix_spawnp(command[0], command, os.environ, file_actions=streams, setsigdef=[signal.SIGPIPE])
+        except FileNotFoundError:
+            raise Unreachable(f"The workstation has no {command[0]}.\nInstall OpenSSH's client.") from None
+        code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        out.seek(0)
+        err.seek(0)
+        return subprocess.CompletedProcess(command, code, out.read(), err.read())
 
 
 def _files_in(text: str) -> list[Path]:

@@ -3,13 +3,14 @@
 import shlex
 from collections.abc import Callable, Iterator
 from copy import copy
+from io import StringIO
 from itertools import chain
 from typing import Any, cast
 
 from paramiko import SSHClient
 from pyinfra.api import Host, QuoteString, StringCommand
 from pyinfra.connectors.ssh import SSHConnector
-from pyinfra.connectors.util import CommandOutput, OutputLine, extract_control_arguments, make_unix_command_for_host
+from pyinfra.connectors.util import CommandOutput, extract_control_arguments, make_unix_command_for_host
 
 from jetfleet.errors import HostError
 from jetfleet.ssh.sudo import PROMPT, READY, SudoPasswords
@@ -33,10 +34,7 @@ def run(
     outer = StringCommand(shlex.join([*words, "sh", "-c"]), QuoteString(StringCommand(SAY_READY, inner)))
     answering = copy(connector)
     answering.client = cast(Any, _AnsweringClient(host, connector.client, arguments.get("_sudo_password")))
-    try:
-        return pyinfras_own(answering, outer, _shell_executable=None, **others)
-    except HostError as error:
-        return False, CommandOutput([OutputLine("stderr", line) for line in str(error).splitlines()])
+    return pyinfras_own(answering, outer, _shell_executable=None, **others)
 
 
 class _AnsweringClient:
@@ -58,9 +56,9 @@ class _AnsweringClient:
                     said.clear()
                     password = next(candidates)
                     channel.sendall(password.encode() + b"\n")
-        except HostError:
+        except HostError as refusal:
             channel.close()
-            raise
+            return StringIO(), stdout, iter(str(refusal).splitlines())
         if not said.endswith(READY):
             return stdin, stdout, chain(said.decode(errors="replace").strip().splitlines(), stderr)
         if password is not None:

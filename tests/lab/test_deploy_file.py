@@ -87,7 +87,8 @@ def test_ten_operations_cost_one_command_and_can_be_taken_back(fleet, thor):
         run()
         assert thor.commands_received() - commands == 1
     assert (thor.files(), len(fleet.requests())) == (files, requests)
-    assert fleet.jetfleet("prune", "--yes").changed == []
+    assert {path.partition("/")[0] for path in fleet.jetfleet("prune", "--yes").changed} == {"tools", "downloads"}
+    assert fleet.plan().changed == []
 
     (fleet.folder / "other.py").write_text("import jetfleet.operations\njetfleet.operations.require()")
     left = [thing.partition(". ")[0] for thing in fleet.plan(fleet.folder / "other.py").only["left"]]

@@ -57,7 +57,7 @@ TRAPS = {
     "clock in 1970": (DATE, "rm /usr/local/bin/date", "clock", "fail", "days behind"),
     "full disk": (
         "mkdir /opt/jetfleet; mount -t tmpfs -o size=1m tmpfs /opt/jetfleet",
-        *("umount /opt/jetfleet; rmdir /opt/jetfleet", "deploy", "fail", "MB free"),
+        *("umount /opt/jetfleet; rmdir /opt/jetfleet", "disk", "fail", "MB free"),
     ),
     "port in use": (
         "systemd-run --unit squat -p Type=exec --socket-property ListenStream=8000 true",

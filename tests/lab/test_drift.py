@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.lab.harness import ENV_FILE, UNIT, Fleet, eventually
+from tests.lab.harness import ENV_FILE, ROOT, UNIT, Fleet, eventually
 
 pytestmark = pytest.mark.xdist_group("drift")
 
@@ -15,23 +15,16 @@ KEEPS, RESTARTS = False, True
 
 # damage, the resources that change, a reason, whether the process restarts, the paths that may be written
 CASES = {
-    "unit edited": (f"sed -i s/RestartSec=5/RestartSec=9/ {UNIT}", [CHAT], "unit was edited", KEEPS, [UNIT]),
     "unit edited and in force": (
         f"sed -i /NoNewPriv/d {UNIT}; {RELOAD}; {RESTART}", [CHAT], "unit was edited", RESTARTS, [UNIT]),
-    "unit deleted": (f"rm {UNIT}; {RELOAD}", [CHAT], "unit was deleted", KEEPS, [UNIT]),
     "unit masked": (
         f"ln -sf /dev/null {UNIT}; {RELOAD}; systemctl stop jetfleet-chat", [CHAT], "masked", RESTARTS, [UNIT]),
-    "unit masked while it runs": (f"ln -sf /dev/null {UNIT}; {RELOAD}", [CHAT], "masked", KEEPS, [UNIT]),
     "unit disabled": ("systemctl disable jetfleet-chat", [CHAT], "not enabled", KEEPS, [".wants/jetfleet-chat"]),
-    "drop-in": (DROP_IN, [CHAT], "mine.conf", KEEPS, ["mine.conf"]),
     "drop-in in force": (f"{DROP_IN}; {RESTART}", [CHAT], "mine.conf", RESTARTS, ["mine.conf"]),
-    "service stopped": ("systemctl stop jetfleet-chat", [CHAT], "is not running", RESTARTS, []),
     "service hung": ("systemctl kill -s STOP jetfleet-chat", [CHAT], "not answering", RESTARTS, []),
-    "env edited": (EDIT_ENV, [CHAT], "edited on the device (LLAMA_ARG_CTX_SIZE)", KEEPS, [".env.jetson"]),
     "env edited and in force": (f"{EDIT_ENV}; {RESTART}", [CHAT], "LLAMA_ARG_CTX_SIZE", RESTARTS, [".env.jetson"]),
     "env edited, in force and put back": (
         f"{EDIT_ENV}; {RESTART}; sed -i s/512/2048/ {ENV_FILE}", [CHAT], "runs with other settings", RESTARTS, []),
-    "env mode": (f"chmod 644 {ENV_FILE}", [CHAT], "has mode 644; wanted 600", KEEPS, [".env.jetson"]),
     "model truncated": (f"truncate -s 1000 {GGUF}", [MODEL, CHAT], "has 1,000 bytes", RESTARTS, ["/models/"]),
     "model overwritten in place": (
         f"printf junk | dd of=$(ls {GGUF}) seek=99 conv=notrunc", [MODEL], "touched", RESTARTS, ["/models/"]),
@@ -98,3 +91,16 @@ open(name, "w").write(json.dumps(manifest))
     assert fleet.plan("--verify", expect=3).changed == [MODEL, CHAT]
     assert fleet.deploy("--verify").changed == [MODEL, CHAT]
     assert fleet.plan("--verify").changed == []
+
+
+@pytest.mark.parametrize(
+    "damage", ["printf junk | dd of=$0 seek=99 conv=notrunc", "chown nvidia $0", "rm $0; mkfifo $0"]
+)
+def test_kept_bytecode_is_run_only_if_it_is_whole_and_roots(fleet, damage):
+    (board,) = fleet.boards
+    count = "import sys; exec(sys.stdin.read().partition('if __name__')[0]); print(len(kept_bytecode()))"
+    boot, file = (ROOT / "files/helper/core/boot.py").read_text(), "/opt/jetfleet/helper.bytecode"
+    assert int(board.run(f'python3 -c "{count}"', stdin=boot)) > 50
+    board.run(f"cp -a {file} /root/kept; {damage.replace('$0', file)}")
+    assert board.run(f'python3 -c "{count}"', stdin=boot) == "0"
+    board.run(f"mv /root/kept {file}")

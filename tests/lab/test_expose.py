@@ -174,7 +174,7 @@ def test_planted_secrets_show_nowhere(fleet, command):
 
     assert status(thor, "/invocations", body="{}", x_api_key=planted["KEY"]) == 404
     assert thor.run("cat /proc/$(pgrep -x vllm)/environ").split("\0").count(f"ODD={AWKWARD}") == 1
-    assert any(b"helper.jobs" in line for line in lines)
+    assert any(b"helper.core.jobs" in line for line in lines)
     shown += (
         b"\n".join(set(lines)).decode(errors="replace")
         + fleet.plan("--diff").output

@@ -5,19 +5,36 @@ Work that outlives the connection starts from a copy: `python3 boot.py MODULE:FU
 
 import importlib
 import json
+import marshal
+import os
 import sys
+import zlib
 from importlib.machinery import ModuleSpec
-from typing import Any, Dict, Optional
+from importlib.util import MAGIC_NUMBER
+from typing import Any, Dict, Optional, Tuple
 
 CORE = "jetfleet.files.helper.core"
 COPY = "helper.sources"
+BYTECODE = "/opt/jetfleet/helper.bytecode"
+
+
+def kept_bytecode() -> Dict[str, Tuple[str, bytes]]:
+    """Each module's text and its code. The file counts only if it is whole, root's alone, and for this Python."""
+    try:
+        with open(os.open(BYTECODE, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW), "rb") as file:
+            status = os.fstat(file.fileno())
+            content = file.read(status.st_size) if status.st_uid == 0 and not status.st_mode & 0o077 else b""
+    except OSError:
+        return {}
+    is_sound = content[:8] == zlib.crc32(content[4:]).to_bytes(4, "big") + MAGIC_NUMBER
+    return dict(marshal.loads(content[8:])) if is_sound else {}
 
 
 class MemoryImporter:
     """A package is empty unless its own text was sent."""
 
     def __init__(self, sources: Dict[str, str]) -> None:
-        self.sources = sources
+        self.sources, self.kept = sources, kept_bytecode()
         self.packages = {name[:end] for name in sources for end, char in enumerate(name) if char == "."}
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Optional[ModuleSpec]:
@@ -29,7 +46,9 @@ class MemoryImporter:
         return None
 
     def exec_module(self, module: Any) -> None:
-        exec(compile(self.sources.get(module.__name__, ""), module.__name__, "exec"), module.__dict__)
+        name = module.__name__
+        text, (compiled_from, code) = self.sources.get(name, ""), self.kept.get(name, (None, b""))
+        exec(marshal.loads(code) if compiled_from == text else compile(text, name, "exec"), module.__dict__)
 
 
 def start(sources: Dict[str, str], function: str) -> Any:

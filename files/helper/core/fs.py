@@ -48,6 +48,11 @@ def write_text(path: str, text: str, mode: int = 0o644, group: int = -1) -> None
     put_in_place(path)
 
 
+def write_bytes(path: str, content: bytes, mode: int) -> None:
+    _draft(path, content, mode, -1)
+    put_in_place(path)
+
+
 def put_in_place(path: str) -> None:
     os.rename(draft_of(path), path)
     sync(os.path.dirname(path))
@@ -59,11 +64,15 @@ def draft_of(path: str) -> str:
 
 def draft(path: str, text: str, mode: int = 0o644, group: int = -1) -> None:
     """Beside the file. Putting it in place then needs no room on the disk."""
+    _draft(path, text.encode(), mode, group)
+
+
+def _draft(path: str, content: bytes, mode: int, group: int) -> None:
     partial = draft_of(path)
     os.makedirs(os.path.dirname(path), exist_ok=True)
     remove(partial)
     with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-        file.write(text.encode())
+        file.write(content)
         file.flush()
         os.fchown(file.fileno(), -1, group)
         os.fchmod(file.fileno(), mode)

@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from typing import Dict, List, Optional, cast
 
-from . import fs, layout, masking
+from . import bytecode, fs, layout, masking
 from .typed import TypedDict
 
 RECENT_BYTES = 1 << 21
@@ -56,6 +56,7 @@ def begin(run: RunRecord, event: str, changes: List[ListedChange], settings: str
     """`settings` is a fingerprint. With the same as last time and no new release, the run is only a repair."""
     with suppress(OSError):
         layout.prepare()
+        bytecode.keep()
     known = [entry["settings"] for entry in read() if entry.get("command") == "deploy" and entry["event"] == "started"]
     is_repair = not any(change["is_release"] for change in changes) and known[-1:] in ([], [settings])
     append(run, {"event": event, "changes": changes, "settings": settings, "is_repair": is_repair})

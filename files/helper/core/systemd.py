@@ -9,8 +9,13 @@ PROPERTIES = "ActiveState,SubState,MainPID,InvocationID,NeedDaemonReload,NRestar
 
 
 def show(unit: str, properties: str = PROPERTIES) -> Dict[str, str]:
-    lines = process.run("systemctl", "show", "--property=" + properties, "--", unit).splitlines()
-    return {name: value for name, _, value in (line.partition("=") for line in lines)}
+    return show_each([unit], properties)[unit]
+
+
+def show_each(units: List[str], properties: str) -> Dict[str, Dict[str, str]]:
+    blocks = process.run("systemctl", "show", "--property=" + properties, "--", *units).split("\n\n")
+    pairs = ((line.partition("=") for line in block.splitlines()) for block in blocks)
+    return {unit: {name: value for name, _, value in lines} for unit, lines in zip(units, pairs)}
 
 
 def invocation(unit: str) -> Optional[str]:

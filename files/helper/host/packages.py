@@ -5,11 +5,12 @@ import re
 import time
 from typing import Dict, List, Sequence, Tuple
 
-from ..core import fs, layout, masking, process, systemd
+from ..core import calls, fs, layout, masking, process, systemd
 from ..core.errors import Failure
 from ..core.typed import Progress, unwatched
 
 TENSORRT = "libnvinfer* libnvonnxparsers* libnvparsers* python3-libnvinfer*"
+DATABASE = "/var/lib/dpkg"
 LOCK_PATIENCE = 30 * 60
 LOCKED = re.compile(r"Could not get lock|Unable to (acquire|lock)|is locked by another process|lock was locked by")
 # needrestart would restart a serving model whose libraries apt has touched.
@@ -18,8 +19,18 @@ INSTALL = ["apt-get", "install", "--yes", "--no-install-recommends", "--no-remov
 
 
 def _states(patterns: Sequence[str]) -> List[List[str]]:
+    """Name, state and version. dpkg-query parses every package, and is needed only while dpkg's journal has more."""
+    if patterns and not fs.names_in(DATABASE + "/updates"):
+        return _recorded(patterns)
     _, output = process.attempt(["dpkg-query", "-W", "-f=${Package}\t${db:Status-Status}\t${Version}\n", *patterns])
     return [line.split("\t") for line in output.splitlines() if line.count("\t") == 2]
+
+
+def _recorded(patterns: Sequence[str]) -> List[List[str]]:
+    text = calls.once("dpkg", lambda: "\n" + (fs.read_text(DATABASE + "/status") or ""))
+    names = "|".join(re.sub(r"[.+]", r"\\\g<0>", pattern).replace("*", ".*") for pattern in patterns)
+    found = re.findall(rf"\nPackage: ({names})\n(?:.+\n)*?Status: \S+ \S+ (\S+)\n(?:.+\n)*?Version: (.+)", text)
+    return [list(entry) for entry in found]
 
 
 def observe(names: Sequence[str]) -> Dict[str, str]:

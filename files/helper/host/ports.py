@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 from typing import Dict, List, Optional, Tuple
 
-from ..core import fs, process
+from ..core import calls, fs, process
 from ..core.layout import SERVICE_PREFIX as PREFIX
 from ..core.typed import TypedDict
 
@@ -65,13 +65,14 @@ def is_serving(port: int, patience: int) -> bool:
 
 
 def _table() -> List[List[str]]:
+    """The kernel walks its whole hash table for this, which takes milliseconds."""
     tables = "".join(fs.read_text("/proc/net/" + table) or "" for table in ("tcp", "tcp6"))
     return [line.split() for line in tables.splitlines()]
 
 
 def _sockets(port: int) -> Dict[str, Tuple[str, int]]:
     addresses = [f"{address}:{port:04X}" for address in IN_THE_WAY]
-    rows = [row for row in _table() if row[1] in addresses and row[3] == LISTENING]
+    rows = [row for row in calls.once("tcp", _table) if row[1] in addresses and row[3] == LISTENING]
     return {f"socket:[{row[9]}]": (row[1].partition(":")[0], int(row[7])) for row in rows}
 
 

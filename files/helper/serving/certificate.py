@@ -1,6 +1,5 @@
 """The board's own TLS certificate. Its key is made here, and never leaves."""
 
-import ipaddress
 import os
 import socket
 from contextlib import suppress
@@ -64,6 +63,8 @@ def ensure(names: Set[str]) -> None:
 
 
 def _entry(name: str) -> str:
+    import ipaddress
+
     with suppress(ValueError):
         return f"IP:{ipaddress.ip_address(name)}"
     return "DNS:" + name if name and all(ord(c) < 128 and (c.isalnum() or c in "._-") for c in name) else ""

@@ -1,6 +1,5 @@
 """The text of the gateway's files. It is made on the board, which has to be able to go back by itself."""
 
-import hashlib
 import json
 import os
 import re
@@ -160,4 +159,6 @@ def _server(service: str, listener: Listener, certificate: str) -> str:
 
 
 def _fingerprint(text: str) -> str:
+    import hashlib  # slow to load, and most boards expose nothing
+
     return hashlib.sha256(json.dumps([text]).encode()).hexdigest()[:12]

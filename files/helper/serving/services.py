@@ -7,7 +7,7 @@ import socket
 from contextlib import suppress
 from typing import Dict, List, Optional
 
-from ..core import fs, history, process, systemd, units
+from ..core import calls, fs, history, process, systemd, units
 from ..core.typed import TypedDict
 from ..host import ports
 from ..store import store
@@ -86,7 +86,7 @@ def past() -> Dict[str, Past]:
 
 def observe(name: str, release: str, port: Optional[int], gate: GateRecord, needs: List[str]) -> FoundService:
     service = releases.Service(name)
-    unit = systemd.show(service.unit, PROPERTIES)
+    unit = calls.once("units", _units).get(service.unit) or systemd.show(service.unit, PROPERTIES)
     pid = int(unit["MainPID"])
     has_lost_drop_in = not all(map(os.path.lexists, unit.get("DropInPaths", "").split()))
     return {
@@ -134,6 +134,11 @@ def health(port: Optional[int], check: HealthCheck) -> Optional[str]:
         return _answers(port or 0, check["path"])
     code, output = process.attempt(check["command"], check["env"], check["user"], check["folder"], COMMAND_SECONDS)
     return f"its health command exits with {code}: {process.tail(output.splitlines(), 1).strip()}" if code else None
+
+
+def _units() -> Dict[str, Dict[str, str]]:
+    names = [releases.Service(name).unit for name in releases.names()]
+    return systemd.show_each(names, PROPERTIES) if names else {}
 
 
 def _standing(service: releases.Service) -> Standing:

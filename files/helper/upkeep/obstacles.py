@@ -20,6 +20,7 @@ FILES = (
     "opencode.json",
     "masked.json",
     "areas.json",
+    "helper.bytecode",
     "swap",
 )
 OTHER_FILES = ("gateway/nginx.conf", "gateway/backends.conf", "tls/board.json")
