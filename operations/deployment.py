@@ -9,6 +9,7 @@ from jetfleet import pyinfra_adapter
 from jetfleet.engine.growth import require_no_growth
 from jetfleet.engine.run import Run
 from jetfleet.engine.visit import Task, Visit
+from jetfleet.errors import RolledBack
 from jetfleet.inventory.target import Target
 from jetfleet.operations.declarations import Declarations
 from jetfleet.settings.parse import Parser
@@ -45,6 +46,8 @@ class Deployment(BaseStateCallback):
 
     def catch_up(self, host: Host, task: Task) -> None:
         """Makes the task's plan current just before it runs, with the lock held if there is work."""
+        if isinstance(task.error, RolledBack):
+            raise task.error  # the board is held now, so a retry would find nothing to do, and pass
         visit = self.visit(host)
         commands = sum(each.operation_meta.executed for each in pyinfra_adapter.operations_of(host).values())
         if commands != self._commands_seen.get(host.name, 0) or host.nested_executing_op_hash or task.error:

@@ -45,7 +45,8 @@ class Ensured(Generic[R_co]):
     @property
     def changes(self) -> list[Change]:
         """What the operation has changed, once it has run."""
-        return list(self._task.changes) if self._task else []
+        was_passed_over = self._meta.is_complete() and not self._meta.executed
+        return list(self._task.changes) if self._task and not was_passed_over else []
 
     @cached_property
     def resource(self) -> R_co:
@@ -151,7 +152,9 @@ class _Apply(PyinfraCommand):
     def is_needed(self, host: Host) -> bool:
         task = self._task
         if not host.state.is_executing:
-            return bool(task.changes or (task.plan and task.plan.error))
+            # The deploy file may ask for `will_change` before the jetfleet command has planned anything.
+            plan = task.plan or self._deployment.visit(host).plan([task])[0]
+            return bool(task.changes or plan.error)
         try:
             self._deployment.catch_up(host, task)
         except Exception as error:
@@ -169,6 +172,9 @@ class _Apply(PyinfraCommand):
                     self._deployment.visit(host).apply(task)
         except Exception as error:
             task.error = error
+        if task.error is late:
+            # The next operation has to take the lock anew, and so waits for the job that this one has left running.
+            self._deployment.visit(host).close()
         self._deployment.has_run(host, task, self._may_fail)
         return not task.error
 

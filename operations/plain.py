@@ -71,7 +71,7 @@ class PlainDeployment(Deployment):
         for service, answer in outcome.answers.items():
             self._say(host, f'service {service} answered: "{" ".join(answer.split())}"')
         if trouble := explained(task.error) if task.error else outcome.hold:
-            self._show_error(host, trouble, fails=not may_fail)
+            self._show_error(host, trouble, fails=not (may_fail or task.error))  # an error may still be retried
 
     def give_up(self, host: Host, error: Exception) -> NoReturn:
         """pyinfra ends every host's run at an Exception, and takes a greenlet's exit for a file that has ended."""
@@ -92,6 +92,7 @@ class PlainDeployment(Deployment):
         if operation.parent_op_hash or operation.global_arguments["_ignore_errors"]:
             self.operation_host_success(state, host, op_hash)
         else:
+            state.failed_hosts.add(host)
             self.visit(host).end(task.error if task else HostError("An operation of the deploy file failed."))
 
     def host_disconnect(self, state: State, host: Host) -> None:  # type: ignore[override]

@@ -42,13 +42,19 @@ def runner(inventory: Path, limit: tuple[str, ...], **given: Any) -> "Runner":
     fleet = load_fleet(inventory, limit)
     from jetfleet.cli.runner import Options, Runner
     from jetfleet.engine.context import Flags
+    from jetfleet.rollout import deploy_file
 
     flags = Flags(**{flag.name: given.pop(flag.name) for flag in fields(Flags) if flag.name in given})
     if "deploy_file" in given:
         file = _announced_file(inventory, given.pop("deploy_file"), given.get("deploys", False))
-    else:
-        file = _file_for_other_hosts(inventory) if len(fleet.settings) < len(fleet.targets) else None
-    return Runner(fleet, file, Options(**given), flags)
+        return Runner(fleet, file, Options(**given), flags)
+    # A host with no settings may have its services from the deploy file. A broken one must not stop a rollback.
+    try:
+        if len(fleet.settings) < len(fleet.targets) and (path := deploy_file.find(inventory)):
+            return Runner(fleet, deploy_file.DeployFile.read(path), Options(**given), flags)
+    except InventoryError as error:
+        click.echo(f"{error}\nThe hosts with no jetfleet settings are left out.", err=True)
+    return Runner(fleet, None, Options(**given), flags)
 
 
 def _announced_file(inventory: Path, named: Path | None, deploys: bool) -> "DeployFile | None":
@@ -64,15 +70,3 @@ def _announced_file(inventory: Path, named: Path | None, deploys: bool) -> "Depl
             f"{other} does not import jetfleet, so it is not run. To run it, name it after the inventory.", err=True
         )
     return None
-
-
-def _file_for_other_hosts(inventory: Path) -> "DeployFile | None":
-    """A host with no settings may have its services from the deploy file. A broken one must not stop a rollback."""
-    from jetfleet.rollout import deploy_file
-
-    try:
-        path = deploy_file.find(inventory)
-        return deploy_file.DeployFile.read(path) if path else None
-    except InventoryError as error:
-        click.echo(f"{error}\nThe hosts with no jetfleet settings are left out.", err=True)
-        return None

@@ -106,9 +106,8 @@ class Hosts:
         self.on_each(names if self._file else (), self._declare)
 
         def has_work(visit: Visit) -> bool:
-            error = self._declared.get(visit.device.name)
-            has_ours = visit.tasks or visit.outcome.board or isinstance(error, InventoryError)
-            return bool(has_ours or (by_any_operation and (error or pyinfra_adapter.operations_of(visit.device.host))))
+            may_have_ours = visit.tasks or visit.outcome.board or self._declared.get(visit.device.name)
+            return bool(may_have_ours or (by_any_operation and pyinfra_adapter.operations_of(visit.device.host)))
 
         return [name for name in names if has_work(self.visits[name])]
 
@@ -117,7 +116,10 @@ class Hosts:
         if not self._file:
             return Program(visit)
         tasks = self._deployment.tasks
-        operations = [Operation(host, key, tasks.get((name, key))) for key in pyinfra_adapter.operations_of(host)]
+        operations = [
+            Operation(host, key, tasks.get((name, key)), visit.run.secrets)
+            for key in pyinfra_adapter.operations_of(host)
+        ]
         return FileProgram(visit, operations, self._file, self._log)
 
     def _declare(self, visit: Visit) -> None:

@@ -1,14 +1,13 @@
 """What a command runs on one host: planning it as a whole, and carrying it out in order."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from pyinfra.api import Host
-from pyinfra.api.exceptions import FactPreconditionError
+from pyinfra.api.exceptions import FactPreconditionError, PyinfraError
 from pyinfra.api.operations import run_host_op
 
 from jetfleet import pyinfra_adapter
@@ -16,13 +15,16 @@ from jetfleet.engine.growth import require_no_growth
 from jetfleet.engine.report import Change, explained
 from jetfleet.engine.visit import Task, Visit
 from jetfleet.errors import Blocked, HostError, JetfleetError
+from jetfleet.files.helper.core.masking import without_logins
 from jetfleet.link.session import transport_of
 from jetfleet.rollout.deploy_file import DeployFile
 from jetfleet.rollout.pyinfra_log import PyinfraLog
+from jetfleet.text import printable
 
 R = TypeVar("R")
 
 MOST_LINES = 12
+AFTER_THE_OTHERS = "is worked out after the operations before it"
 # These say what an operation is about, and none of them is for a secret.
 SUBJECTS = ("dest", "path", "service", "user", "group", "packages", "container")
 
@@ -77,7 +79,7 @@ class Program:
 class Operation:
     """One of a deploy file's. `task` is None for an operation that is not jetfleet's."""
 
-    def __init__(self, host: Host, op_hash: str, task: Task | None) -> None:
+    def __init__(self, host: Host, op_hash: str, task: Task | None, secrets: Iterable[str] = ()) -> None:
         self.hash, self.task, self.data = op_hash, task, pyinfra_adapter.operations_of(host)[op_hash]
         self.place = (
             f"{Path(str(host.state.current_deploy_filename)).name}:{pyinfra_adapter.line_of(host.state, op_hash)}"
@@ -90,7 +92,8 @@ class Operation:
             if function.__module__
             else function.__name__
         )
-        self.name = self.data.global_arguments["name"] or " ".join([kind, *map(str, words)]).strip()
+        name = self.data.global_arguments["name"] or " ".join([kind, *map(str, words)]).strip()
+        self.name = printable(without_logins(name), secrets)
         does = (
             "has changes to make" if getattr(function, "is_idempotent", True) else "runs each time that it is reached"
         )
@@ -134,9 +137,15 @@ class FileProgram(Program):
             ]
         if operation.task:
             return self._of_task(operation, operation.task, has_earlier)
-        with suppress(FactPreconditionError):  # pyinfra raises it only once a run has begun
+        try:
             return [operation.change] if operation.changes or pyinfra_adapter.would_change(operation.data) else []
-        return []
+        except FactPreconditionError:  # pyinfra raises it only once a run has begun
+            return []
+        except PyinfraError:
+            if not has_earlier:
+                raise
+            self._log.take(self.visit.device.name)
+            return [replace(operation.change, reason=f"{AFTER_THE_OTHERS} ({operation.place})")]
 
     def _of_task(self, operation: Operation, task: Task, has_earlier: bool) -> list[Change]:
         assert task.plan
@@ -144,7 +153,7 @@ class FileProgram(Program):
         if not (error := task.plan.error):
             return task.changes
         if isinstance(error, Blocked) and has_earlier:
-            reason = f"is worked out after the operations before it. As things stand: {str(error).splitlines()[0]}"
+            reason = f"{AFTER_THE_OTHERS}. As things stand: {str(error).splitlines()[0]}"
             return [*task.changes, Change("~", operation.name, reason, leads_to_more=True)]
         if not operation.data.global_arguments["_ignore_errors"]:
             operation.changes = task.changes

@@ -51,7 +51,9 @@ def _beside(services: dict[str, Runtime], context: Context, now: Standings) -> I
     yield Notes(budget=budget)
     if budget and is_checked:
         if refusal := budget.refusal():
-            raise (Blocked if budget.unnamed else HostError)(refusal)
+            is_alone = budget.has_desktop and context.scope.only is not None
+            order = "\nFor service(), headless counts only if an earlier operation has set it: call system() first."
+            raise (Blocked if budget.unnamed else HostError)(refusal + order * is_alone)
         check = partial(free_memory.for_new_releases, budget, board)
     if budget and board.has_desktop and not budget.has_desktop:
         is_tight = is_checked and replace(budget, has_desktop=True).refusal()

@@ -219,3 +219,49 @@ def test_facts_and_a_host_that_only_the_deploy_file_knows(fleet, thor):
     (printed,) = next(iter(facts.values())).values()
     assert printed.items() >= fleet.jetfleet("doctor").only["platform"].items()
     assert fleet.jetfleet("rollback", "--yes").changed == ["service det"] and not thor.pid("det")
+
+
+def test_global_arguments_and_results_mean_what_they_mean_in_pyinfra(fleet, thor):
+    fleet.detector()
+    fleet.deploy()
+    fleet.deploy_file("""
+        slow = {"FIRST": "time.sleep(4)", "VERSION": "2"}
+        jetson.service("det", env=slow, _timeout=2, _ignore_errors=True)
+        second = jetson.service("two", runtime="command", source="./app", command="python app.py", port=8001, env=slow)
+        if second.will_change:
+            files.directory("/tmp/made")
+            files.file("inside", _chdir="/tmp/made")
+        never = jetson.system(hold_l4t=True, _if=lambda: False)
+        files.file("/tmp/never", _if=lambda: bool(never.changes))
+        server.shell("true", name="from https://me:hunter2@example.org", _if=second.did_change)
+    """)
+    done = fleet.deploy()
+    assert "not done within _timeout" in done.stdout and "hunter2" not in done.output
+    assert (thor.version(), thor.version(8001)) == ("2", "2")
+    assert thor.has("/tmp/made/inside") and not thor.has("/tmp/never")
+
+    fleet.deploy_file("""
+        jetson.service("det", env={"FIRST": "exit(1)"}, _retries=1, _retry_delay=0)
+        files.file("/tmp/after")
+    """)
+    assert fleet.deploy(expect=1).only["status"] == "rolled_back" and not thor.has("/tmp/after")
+
+    once = "os.path.exists('once') or os.mkdir('once') or exit(1)"
+    fleet.deploy_file(f"""
+        env = {{"VERSION": "3", "FIRST": "os.chdir(os.environ['HOME']); {once}"}}
+        given = dict(runtime="command", source="./app", command="python app.py", port=8002, env=env)
+        jetson.service("new", **given, _retries=1, _retry_delay=0)
+    """)
+    fleet.pyinfra("-y")
+    assert thor.version(8002) == "3"
+
+
+def test_broken_deploy_file_hides_no_host_and_stops_no_rollback(fleet):
+    managed, other = fleet.add("thor", "thor")
+    fleet.detector()
+    fleet.hosts[managed.name]["jetfleet"] = fleet.variables.pop("jetfleet")
+    fleet.deploy()
+    fleet.deploy_file("import missing_helper")
+    assert "missing_helper" in fleet.jetfleet("status", expect=1).hosts[other.name]["error"]
+    write_files(fleet.folder, {"config.py": "import missing_helper"})
+    assert fleet.jetfleet("rollback", "--yes").statuses[managed.name] == "rolled_back"
