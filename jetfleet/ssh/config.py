@@ -16,7 +16,10 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
 
+import gevent
+
 from jetfleet.errors import Unreachable
+from jetfleet.host_data import OPTIONS_KEY
 
 # pyinfra's host data, which wins over the files as ssh's command line does.
 FLAGS = {"ssh_user": "-l{}", "ssh_port": "-p{}", "ssh_strict_host_key_checking": "-oStrictHostKeyChecking={}"}

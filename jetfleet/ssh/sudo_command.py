@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Callable, Iterator
 from copy import copy
-from io import StringIO
+from io import BytesIO
 from itertools import chain
 from typing import Any, cast
 
@@ -58,7 +58,7 @@ class _AnsweringClient:
                     channel.sendall(password.encode() + b"\n")
         except HostError as refusal:
             channel.close()
-            return StringIO(), stdout, iter(str(refusal).splitlines())
+            return BytesIO(), stdout, iter(str(refusal).splitlines())
         if not said.endswith(READY):
             return stdin, stdout, chain(said.decode(errors="replace").strip().splitlines(), stderr)
         if password is not None:

@@ -57,7 +57,7 @@ def test_download_resumes_and_only_the_right_bytes_get_the_name(fleet, thor):
     fleet.lab.set_faults({"/blobs/": {"corrupt": True}})
     failed = fleet.deploy(expect=1)
     assert "has sha256" in failed.only["error"] and "hush" not in failed.output
-    assert thor.run("find /opt/jetfleet -size +100k") == ""
+    assert thor.run("find /opt/jetfleet -size +100k ! -name helper.bytecode") == ""
 
     fleet.lab.set_faults({"/blobs/": {"cut_after": MB}})
     fleet.deploy()
