@@ -1,5 +1,6 @@
 """What the workstation itself costs: python -m benchmarks.workstation"""
 
+import json
 import os
 import subprocess
 import time
@@ -9,7 +10,9 @@ from statistics import median
 import click
 
 from benchmarks.timing import lab_fleet, spread, table, timed
+from jetfleet.lab.content import write_files
 from tests.lab.harness import BIN, Board, Fleet
+from tests.unit.real_ansible import encrypted
 
 THOUSAND = """all:
   hosts:
@@ -20,14 +23,26 @@ THOUSAND = """all:
 LINKS = {"1 Gbit/s": "tbf rate 1gbit burst 1m latency 50ms", "not limited": "pfifo limit 10000"}
 
 
+def with_templates(folder: Path) -> Path:
+    """Each host has three templates to work out, a key from a vault file, and an encrypted password of its own."""
+    password = json.dumps(encrypted("nvidia", "sesame"))
+    hosts = "\n".join(f"    orin-{number}: {{ansible_become_password: !vault {password}}}" for number in range(1000))
+    env = {"N": "n{{ inventory_hostname | regex_replace('^orin-', '') }}", "KEY": "{{ vault_key }}"}
+    variables = {"ansible_host": "{{ inventory_hostname }}.example", "jetfleet": {"services": {"chat": {"env": env}}}}
+    files = {"ansible.cfg": "[defaults]\nvault_password_file = pass", "pass": "sesame"}
+    files |= {"group_vars/all/vault.yml": encrypted("vault_key: first-key-4f9a", "sesame")}
+    files |= {"group_vars/all/main.yml": json.dumps(variables), "thousand.yml": THOUSAND.format(hosts=hosts)}
+    return write_files(folder, files) / "thousand.yml"
+
+
 def offline(fleet: Fleet, runs: int) -> None:
     own = "    orin-{0}: {{ansible_host: orin-{0}.example, jetfleet: {{services: {{chat: {{env: {{N: n{0}}}}}}}}}}}"
     (path := fleet.folder / "thousand.yml").write_text(THOUSAND.format(hosts="\n".join(map(own.format, range(1000)))))
     commands = {"--help": ["--help"], "validate, 1,000 hosts with settings of their own": ["validate", path]}
-    times = {
-        name: [timed([BIN / "jetfleet", *words], fleet.env).seconds for _ in range(3 * runs)]
-        for name, words in commands.items()
-    }
+    commands["The same with templates and a vault"] = ["validate", with_templates(fleet.folder / "project")]
+    times: dict[str, list[float]] = {name: [] for name in commands}
+    for name, words in [*commands.items()] * 3 * runs:
+        times[name].append(timed([BIN / "jetfleet", *words], fleet.env).seconds)
     table(["Command", "Seconds"], [[name, spread(found)] for name, found in times.items()])
 
 
@@ -57,11 +72,13 @@ def push(fleet: Fleet, board: Board) -> tuple[float, float]:
 
 
 @click.command()
-@click.option("--size", default=2 * 10**9, show_default=True, help="Of the model, in bytes.")
+@click.option("--size", default=2 * 10**9, show_default=True, help="Of the model, in bytes. 0 leaves it out.")
 @click.option("--runs", default=3, show_default=True)
 def main(size: int, runs: int) -> None:
     with lab_fleet() as fleet:
         offline(fleet, runs)
+        if not size:
+            return
         board, rows = fleet.add("thor", in_memory=False), []
         write_model(model := fleet.folder / "big.gguf", size)
         fleet.chat["model"] = "./big.gguf"

@@ -8,8 +8,8 @@ from pyinfra.api.exceptions import InventoryError
 from pyinfra.connectors.base import BaseConnector
 
 
-class YamlInventory(BaseConnector):
-    """Reads an inventory in Ansible's YAML format. Its hosts are reached over SSH."""
+class AnsibleInventory(BaseConnector):
+    """Reads an inventory in one of Ansible's formats. Its hosts are reached over SSH."""
 
     handles_execution = False
 
@@ -19,5 +19,4 @@ class YamlInventory(BaseConnector):
 
         if not name:
             raise InventoryError("Name the inventory, as in @jetfleet/fleet.yml.")
-        path = Path(name).expanduser()
-        return hosts_of(read_for_pyinfra(path), path.parent)
+        return hosts_of(*read_for_pyinfra(Path(name).expanduser()))

@@ -1,10 +1,16 @@
 """jetfleet's keys in pyinfra's host data."""
 
+from collections.abc import Callable
+
 KEY = "jetfleet"
 # The inventory's folder, where a host has come from an inventory that jetfleet read.
 FOLDER_KEY = "jetfleet_folder"
 # For a host with no settings: why jetfleet cannot tell how to reach it.
 OBSTACLE_KEY = "jetfleet_obstacle"
+# Options for ssh: those that win over the host's user, port and key, and those that do not.
+OPTIONS_KEY = "jetfleet_ssh_options"
+# Files that hold the passwords of the host's inventory.
+PRIVATE_KEY = "jetfleet_private_files"
 
 
 class Password(str):
@@ -17,10 +23,27 @@ class Password(str):
 class Hidden(str):
     """Stands in for a password until its host is connected to. pyinfra's debug-inventory prints all host data."""
 
-    password: Password
+    read: Callable[[], str]
 
     @classmethod
-    def of(cls, password: Password) -> "Hidden":
+    def of(cls, read: Callable[[], str]) -> "Hidden":
         hidden = cls("***")
-        hidden.password = password
+        hidden.read = read
         return hidden
+
+
+class Deferred:
+    """A variable that is worked out when a deploy file reads it. pyinfra hands out a copy of whatever it holds."""
+
+    def __init__(self, work_out: Callable[[], object], shown: str) -> None:
+        self._work_out, self._shown = work_out, shown
+
+    def __copy__(self) -> object:
+        return self._work_out()
+
+    def __str__(self) -> str:
+        return str(self._work_out())
+
+    def to_json(self) -> str:
+        """For pyinfra's debug-inventory."""
+        return self._shown

@@ -1,13 +1,32 @@
 """The options, exit codes and JSON output that the commands have in common."""
 
 import json
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import click
 
+Command = TypeVar("Command", bound=Callable[..., object])
+
 WELL, FAILED, BAD_USAGE, DRIFT, INTERRUPTED = 0, 1, 2, 3, 130
 
-inventory = click.argument("inventory", type=click.Path(path_type=Path))
+VAULT_IDS = "jetfleet.vault_ids"
+
+
+def inventory(command: Command) -> Command:
+    """With Ansible's options for its vault."""
+
+    def note(context: click.Context, option: click.Parameter, given: tuple[str, ...] | bool) -> None:
+        context.meta.setdefault(VAULT_IDS, []).extend(["prompt"] * given if isinstance(given, bool) else given)
+
+    noted = partial(click.option, expose_value=False, callback=note)
+    of_file = noted("--vault-password-file", "--vault-id", multiple=True, metavar="[ID@]FILE", help="As in Ansible.")
+    ask = noted("--ask-vault-pass", "-J", is_flag=True, help="Ask for the vault password.")
+    return click.argument("inventory", type=click.Path(path_type=Path))(of_file(ask(command)))
+
+
 deploy_file = click.argument("deploy_file", required=False, type=click.Path(dir_okay=False, path_type=Path))
 limit = click.option(
     "--limit", "-l", multiple=True, metavar="PATTERN", help="Hosts or groups, such as 'orin-*,!orin-07'."

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from jetfleet.cli import options
 from jetfleet.errors import InventoryError
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ def load_fleet(path: Path, limits: tuple[str, ...]) -> "Fleet":
     use_gevent()
     from jetfleet.rollout import fleet
 
-    return fleet.load(path, limits)
+    return fleet.load(path, limits, click.get_current_context().meta.get(options.VAULT_IDS, ()))
 
 
 def runner(inventory: Path, limit: tuple[str, ...], **given: Any) -> "Runner":

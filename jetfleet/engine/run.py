@@ -13,7 +13,7 @@ from jetfleet.pins import upfront
 from jetfleet.pins.pins import Pins
 from jetfleet.settings.expose import Expose, Tls
 from jetfleet.settings.schema import Settings
-from jetfleet.settings.values import Secret
+from jetfleet.settings.secrets import Secret
 
 
 class Run:
@@ -40,7 +40,7 @@ class Run:
             value = secret.value if needed else secret.known
             # No device prints the sudo password. Masking "nvidia" wherever it occurs would give it away.
             if value and secret is not settings.sudo_password:
-                self.secrets.add(value)
+                self.secrets.update([value], secret.vault.parts if secret.vault else ())
         for expose in settings.find(Expose):
             with suppress(*(() if needed else (InventoryError,))):
                 self.secrets.update(expose.keys, expose.tls.key_lines if isinstance(expose.tls, Tls) else ())

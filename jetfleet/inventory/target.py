@@ -1,19 +1,19 @@
 """A host as any kind of inventory describes it."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from jetfleet.errors import InventoryError
-from jetfleet.host_data import KEY
+from jetfleet.host_data import KEY, PRIVATE_KEY
 from jetfleet.settings.expose import Tls
 from jetfleet.settings.merge import Located
 from jetfleet.settings.parse import Parser
 from jetfleet.settings.schema import Settings
-from jetfleet.settings.values import Secret
+from jetfleet.settings.secrets import Secret
 
 MAX_HOSTS = 20_000
 MAX_ERRORS = 10
@@ -27,8 +27,8 @@ class Target:
     """pyinfra's host data: ssh_hostname and the like."""
     data: Located
     """Holds the merged `jetfleet` key, if the host has one."""
-    variables: Sequence[Located] = ()
-    """The layers of a YAML inventory's variables, with the one that wins last."""
+    variables: Callable[[], dict[str, Any]] = dict
+    """Gives an Ansible inventory's other variables, as host data."""
 
     @property
     def is_managed(self) -> bool:
@@ -59,7 +59,8 @@ def warn_of_orphans(kind: str, paths: Iterable[Path]) -> None:
 
 def private_files(targets: Iterable[Target], settings: Iterable[Settings]) -> set[Path]:
     """Every file that any host's settings name as a secret."""
-    paths = {Path(key).expanduser() for target in targets if (key := target.connection.get("ssh_key"))}
+    named = (path for one in targets for path in (one.connection.get("ssh_key"), *one.connection.get(PRIVATE_KEY, ())))
+    paths = {Path(path).expanduser() for path in set(named) if path}
     for each in {id(each): each for each in settings}.values():
         paths |= {secret.path for secret in each.find(Secret) if secret.path}
         paths |= {tls.beside_inventory(tls.key) for tls in each.find(Tls)}

@@ -9,35 +9,20 @@ from typing import Any
 import yaml
 
 from jetfleet.errors import InventoryError
+from jetfleet.inventory.files import MAX_DEPTH, MAX_VALUES, TEXT_PER_VALUE
+from jetfleet.inventory.scalars import Unquoted, text_or_template
+from jetfleet.inventory.vault import Vault
 from jetfleet.settings.merge import Located, Unreadable
+from jetfleet.settings.secrets import Concealed
 
-MAX_BYTES = 8_000_000
-MAX_DEPTH = 64
-MAX_VALUES = 2_000_000
-# A long text counts as one value for each so many characters.
-TEXT_PER_VALUE = 16
 NULLS = ("", "~", "null", "Null", "NULL")
-LITERAL_TAGS = ("!unsafe", "tag:yaml.org,2002:str", "!")
-TEMPLATE = Unreadable("a {{ template }}")
-ENCRYPTED = Unreadable("encrypted with Ansible Vault")
+TEXT_TAGS = ("tag:yaml.org,2002:str", "!")
+UNQUOTED_TEMPLATE = Unreadable('starts with {{, which YAML takes for a mapping.\nPut it in quotes: "{{ name }}".')
 
 
-class Unquoted(str):
-    """A scalar that Ansible would try to read as a number or a boolean."""
-
-
-def read(path: Path) -> Any:
+def parse(content: bytes, path: Path, vault: Vault) -> Any:
     try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InventoryError(f"{path}: {error.strerror}.") from None
-    if len(content) > MAX_BYTES:
-        raise InventoryError(f"{path}: the file is larger than the limit of {MAX_BYTES // 10**6} MB. Split it.")
-    if content.startswith(b"$ANSIBLE_VAULT"):
-        return ENCRYPTED
-    try:
-        return _Builder(path, yaml.parse(content, Loader=yaml.CBaseLoader)).document()
+        return _Builder(path, vault, yaml.parse(content, Loader=yaml.CBaseLoader)).document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InventoryError(f"{path}:{line}: not valid YAML: {error.problem}. {_advice(content, line)}") from None
@@ -55,8 +40,8 @@ def _advice(content: bytes, line: int) -> str:
 
 
 class _Builder:
-    def __init__(self, path: Path, events: Iterator[Any]) -> None:
-        self.path = path
+    def __init__(self, path: Path, vault: Vault, events: Iterator[Any]) -> None:
+        self.path, self.vault = path, vault
         self.events = events
         self.anchors: dict[str, tuple[Any, int, int]] = {}
         self.values = 0
@@ -96,7 +81,7 @@ class _Builder:
         before, deepest, self.deepest = self.values, self.deepest, depth
         self._count(event, 1 + len(getattr(event, "value", "")) // TEXT_PER_VALUE, depth)
         if isinstance(event, yaml.ScalarEvent):
-            value = _scalar(event)
+            value = self._scalar(event)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = [self._value(item, depth + 1) for item in self._until(yaml.SequenceEndEvent)]
         else:
@@ -132,17 +117,17 @@ class _Builder:
             for key in source:
                 if key not in mapping:
                     mapping.take(key, source)
-        return TEMPLATE if is_template else mapping
+        return UNQUOTED_TEMPLATE if is_template else mapping
 
-
-def _scalar(event: Any) -> str | Unreadable | None:
-    text: str = event.value
-    if event.tag in LITERAL_TAGS:
-        return text
-    if (event.tag or "").startswith("!vault") or text.startswith("$ANSIBLE_VAULT"):
-        return ENCRYPTED
-    if event.tag and not event.tag.startswith("tag:yaml.org,2002:"):
-        return Unreadable(f"tagged {event.tag}")
-    if "{{" in text or "{%" in text:
-        return TEMPLATE
-    return text if event.style else None if text in NULLS else Unquoted(text)
+    def _scalar(self, event: Any) -> object:
+        text: str = event.value
+        if event.tag == "!unsafe":
+            return text
+        if (event.tag or "").startswith("!vault") or text.startswith("$ANSIBLE_VAULT"):
+            place, vault = self._place(event), self.vault
+            return Concealed(place, lambda: vault.decrypt(text.encode(), place).decode(errors="surrogateescape"))
+        if event.tag and event.tag not in TEXT_TAGS and not event.tag.startswith("tag:yaml.org,2002:"):
+            return Unreadable(f"is tagged {event.tag}, which jetfleet does not know.\nWrite the value itself.")
+        if event.style or event.tag in TEXT_TAGS or "{{" in text or "{%" in text:
+            return text_or_template(text)
+        return None if text in NULLS else Unquoted(text)

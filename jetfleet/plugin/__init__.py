@@ -29,8 +29,9 @@ from jetfleet.pins.models import gguf as pinned_gguf
 from jetfleet.pins.origins import Blob
 from jetfleet.pins.sources import origin as pinned_source
 from jetfleet.settings.python import VenvSettings
+from jetfleet.settings.secrets import Secret
 from jetfleet.settings.sources import CheckpointSetting, ModelSetting, SourceSetting
-from jetfleet.settings.values import Number, Options, Secret, Size, Text, matching
+from jetfleet.settings.values import Number, Options, Size, Text, matching
 from jetfleet.text import fingerprint
 
 __all__ = [

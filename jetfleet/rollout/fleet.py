@@ -1,7 +1,9 @@
-"""An inventory file of either kind, read, checked and narrowed by --limit."""
+"""An inventory of either kind, read, checked and narrowed by --limit."""
 
+import os
 import sys
 import traceback
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -28,14 +30,12 @@ class Fleet:
     """The files that hold secrets, also those of hosts that were not chosen."""
 
 
-def load(path: Path, limits: tuple[str, ...] = ()) -> Fleet:
-    if not path.is_file():
-        raise InventoryError(f"{path} is not a file. Name an inventory, or make one with: jetfleet init")
-    if path.suffix in (".ini", ".toml"):
-        raise InventoryError(f"{path} is neither YAML nor Python. `ansible-inventory --list --yaml` converts it.")
-    targets = _read_python(path) if path.suffix == ".py" else ansible.read(path)
+def load(path: Path, limits: tuple[str, ...] = (), vault_ids: Sequence[str] = ()) -> Fleet:
+    if not path.exists():
+        raise InventoryError(f"{path} is not there. Name an inventory, or make one with: jetfleet init")
+    targets, beside = (_read_python(path), path.parent) if _is_pyinfras(path) else ansible.read(path, vault_ids)
     # Absolute, because a deploy file runs in its own folder.
-    folder, parser = Path(targets[0].connection.get(FOLDER_KEY) or path.parent).absolute(), registry.parser()
+    folder, parser = Path(targets[0].connection.get(FOLDER_KEY) or beside).absolute(), registry.parser()
     settings = settings_of(targets, parser, folder)
     chosen = select(targets, limits)
     managed = {target.name: settings[target.name] for target in chosen if target.is_managed}
@@ -58,6 +58,11 @@ def select(targets: list[Target], limits: tuple[str, ...]) -> list[Target]:
     if not wanted:
         raise InventoryError(f"--limit {','.join(terms)!r} leaves no host.")
     return [target for target in targets if target.name in wanted]
+
+
+def _is_pyinfras(path: Path) -> bool:
+    """And no inventory script for Ansible."""
+    return path.suffix == ".py" and path.is_file() and not (os.access(path, os.X_OK) and b"--list" in path.read_bytes())
 
 
 def _read_python(path: Path) -> list[Target]:

@@ -8,7 +8,8 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from jetfleet.errors import InventoryError
-from jetfleet.settings.values import Number, Options, Secret, Size, Text, matching
+from jetfleet.settings.secrets import Secret
+from jetfleet.settings.values import Number, Options, Size, Text, matching
 
 SHORTEST_KEY, LONGEST_KEY = 8, 512
 

@@ -7,6 +7,7 @@ from typing import Any
 from jetfleet.errors import InventoryError
 from jetfleet.host_data import KEY
 from jetfleet.settings.schema import HostSettings
+from jetfleet.settings.secrets import Concealed
 
 # Each entry of these is a thing on a board.
 SECTIONS = ("services", "venvs", "system")
@@ -27,15 +28,13 @@ class Located(dict[str, Any]):
 
 @dataclass(frozen=True)
 class Unreadable:
-    """A value that only Ansible can work out."""
+    """A value that jetfleet cannot work out. That is an error only where it is used."""
 
-    kind: str
+    complaint: str
+    """It goes after the value's name."""
 
     def refusal(self, place: str, key: str) -> InventoryError:
-        return InventoryError(
-            f"{place}: {key} is {self.kind}, which jetfleet does not evaluate.\n"
-            "Write the value itself. A secret goes under jetfleet as {env: NAME} or {file: PATH}."
-        )
+        return InventoryError(f"{place}: {key} {self.complaint}")
 
 
 def merge(layers: Iterable[tuple[str, Mapping[str, Any]]]) -> Located:
@@ -52,6 +51,10 @@ def _merge_into(merged: Located, layer: Mapping[str, Any], layer_place: str, pat
         if value is None:
             _remove(merged, (*path, key), place, is_blank=isinstance(layer, Located) and key in layer.blank)
             continue
+        # What could not be read may hold settings that this mapping was meant to add to.
+        is_unknown = isinstance(merged.get(key), Unreadable | Concealed)
+        if is_unknown and isinstance(value, Mapping) and not _is_secret(value, (*path, key)):
+            continue
         merged.places[key] = place
         if isinstance(value, Mapping):
             if not isinstance(merged.get(key), Located):
@@ -59,6 +62,10 @@ def _merge_into(merged: Located, layer: Mapping[str, Any], layer_place: str, pat
             _merge_into(merged[key], value, place, (*path, key))
         else:
             merged[key] = value
+
+
+def _is_secret(value: Mapping[str, Any], path: tuple[str, ...]) -> bool:
+    return len(path) != 3 and any(isinstance(value.get(way), str | list) for way in ("env", "file", "command"))
 
 
 def _remove(merged: Located, path: tuple[str, ...], place: str, is_blank: bool) -> None:

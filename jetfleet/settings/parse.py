@@ -14,6 +14,7 @@ from jetfleet.errors import InventoryError
 from jetfleet.host_data import KEY
 from jetfleet.settings.merge import Located, place_of, refuse_unreadable
 from jetfleet.settings.schema import HostSettings, ServiceSettings, Settings
+from jetfleet.settings.secrets import Concealed
 from jetfleet.settings.values import Options
 
 M = TypeVar("M", bound=BaseModel)
@@ -61,6 +62,9 @@ class Checker(Generic[M]):
 
     def _complaint(self, error: ErrorDetails, path: list[Any], runtime: object) -> str:
         kind, context, found = error["type"], error.get("ctx", {}), error["input"]
+        given = found.get("runtime") if kind.startswith("union_tag") and isinstance(found, dict) else found
+        if isinstance(given, Concealed) and kind != "extra_forbidden":
+            return _why_not(given)
         if kind == "extra_forbidden":
             return f"is not a setting. {_suggestion(path[-1], self._keys_at(path[1:-1], runtime))}"
         if kind == "union_tag_invalid":
@@ -118,6 +122,14 @@ class Parser(Checker[Settings]):
         if signature not in self._parsed:
             self._parsed[signature] = self.check(data, KEY, folder)
         return self._parsed[signature]
+
+
+def _why_not(secret: Concealed) -> str:
+    try:
+        str(secret.text)
+    except InventoryError as error:
+        return f"cannot be read: {error}"
+    return "comes from a vault, so it is a secret, and this setting would show it. Move it out of the vault."
 
 
 def _suggestion(typed: object, known: Iterable[str]) -> str:

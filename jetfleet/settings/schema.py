@@ -7,15 +7,14 @@ from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_
 from jetfleet.settings.expose import Expose
 from jetfleet.settings.python import VenvSettings
 from jetfleet.settings.requires import Requires
+from jetfleet.settings.secrets import Secret, TextOrSecret
 from jetfleet.settings.sources import GitUrl
 from jetfleet.settings.values import (
     BaseUrl,
     Number,
     Options,
-    Secret,
     Size,
     Text,
-    TextOrSecret,
     Url,
     VariableName,
     matching,

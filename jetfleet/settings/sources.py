@@ -1,16 +1,21 @@
 """Where models and source code come from."""
 
+import json
 import re
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Annotated
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, PlainSerializer, model_validator
+from pydantic import AfterValidator, BeforeValidator, PlainSerializer, ValidationInfo, model_validator
 
 from jetfleet.settings.values import Options, Sha256, Text, Url, matching, without_password
 
 DEFAULT_QUANT = "Q4_K_M"
 SHARD = re.compile(r"-(\d{5})-of-(\d{5})(?=\.gguf$)", re.IGNORECASE)
+HUB_ADDRESS = re.compile(
+    r"(?:hf://|(?:https?://)?(?:www\.)?(?:hf|huggingface)\.co/)(?P<repo>[\w.-]+/[\w.-]+)(?::(?P<quant>[^?#]+)|"
+    r"(?:/(?:tree|blob|resolve)/(?P<revision>[^/?#]+))?(?:/(?P<file>[^?#]*))?)(?:\?(?P<query>[^#]*))?(?:#.*)?"
+)
 
 GitUrl = Annotated[Text, AfterValidator(without_password), matching(r"[^\s-]\S*", "a git address")]
 GitRef = Annotated[Text, matching(r"[^\s~^:?*\[\\-][^\s~^:?*\[\\]*", "a tag, a branch or a full commit")]
@@ -52,13 +57,37 @@ class Model(Options):
         return name if self.file or re.fullmatch(r"\w[\w .+-]*", name) else "model.gguf"
 
 
-def _spelled_out(value: object) -> object:
+def _on_the_hub(value: object) -> dict[str, str] | None:
+    """From the address of a model's page or file, or from its name with the hub's before it."""
+    address = value.get("url") if isinstance(value, dict) and list(value) == ["url"] else value
+    if not (isinstance(address, str) and (found := HUB_ADDRESS.fullmatch(address))):
+        return None
+    shown = parse_qs(found["query"] or "").get("show_file_info", [""])[0]
+    quant, revision = found["quant"] or unquote(found["file"] or "") or shown, unquote(found["revision"] or "main")
+    named = {"repo": found["repo"], "quant": "" if quant == "latest" else quant, "revision": revision}
+    return {key: text for key, text in named.items() if text and (key, text) != ("revision", "main")}
+
+
+def _is_on_the_workstation(path: str, folder: Path) -> bool:
+    """Once it is pinned, the file itself may be gone."""
+    lock, key = folder / "jetfleet.lock", json.dumps(f"file {PurePosixPath(path)}").encode()
+    return (folder / path.partition("/")[0]).is_dir() or (lock.is_file() and key in lock.read_bytes())
+
+
+def _spelled_out(value: object, info: ValidationInfo) -> object:
+    if on_the_hub := _on_the_hub(value):
+        return on_the_hub
     if not isinstance(value, str):
         return value
     if "://" in value:
         return {"url": value}
-    if value.startswith((".", "/", "~")) or (value.lower().endswith(".gguf") and ":" not in value):
+    is_file, folder = value.lower().endswith(".gguf") and ":" not in value, (info.context or {}).get("folder", Path())
+    if value.startswith((".", "/", "~")) or (
+        is_file and (value.count("/") < 2 or _is_on_the_workstation(value, folder))
+    ):
         return {"file": value}
+    if is_file:
+        return _on_the_hub(f"hf.co/{value}") or {"file": value}
     repo, _, quant = value.partition(":")
     return {"repo": repo, "quant": quant or None}
 
@@ -93,6 +122,10 @@ class Checkpoint(Options):
 
 
 def _repo_or_folder(value: object) -> object:
+    if on_the_hub := _on_the_hub(value):
+        if on_the_hub.pop("quant", "").lower().endswith(".gguf"):
+            raise ValueError("is a GGUF file, which is for the llama_cpp and llamafarm runtimes")
+        return on_the_hub
     return {"folder" if value.startswith((".", "/", "~")) else "repo": value} if isinstance(value, str) else value
 
 

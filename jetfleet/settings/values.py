@@ -4,9 +4,9 @@ import ast
 import inspect
 import os
 import re
+import shlex
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from textwrap import dedent
@@ -18,13 +18,9 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
-    Discriminator,
+    Field,
     PrivateAttr,
-    Tag,
-    model_validator,
 )
-
-from jetfleet.errors import InventoryError
 
 T = TypeVar("T")
 CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -136,59 +132,12 @@ CMakeFlag = Annotated[Text, matching(r"-D[\w:]+=.*", "a flag such as -DGGML_CUDA
 VariableName = Annotated[Text, matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable name: letters, digits and _")]
 
 
-class Secret(Options):
-    """A value that the inventory points at, and does not hold."""
-
-    env: VariableName | None = None
-    """An environment variable on the workstation."""
-    file: Text | None = None
-    """A file on the workstation."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _not_the_value_itself(cls, value: object) -> object:
-        if not isinstance(value, dict):
-            raise ValueError("is a secret, so it is not written here. Use {env: NAME} or {file: PATH}")
+def _words(value: object) -> object:
+    if not isinstance(value, str):
         return value
-
-    @model_validator(mode="after")
-    def _one_place(self) -> "Secret":
-        self.require_one_of("env", "file")
-        return self
-
-    @property
-    def path(self) -> Path | None:
-        return None if self.file is None else self.beside_inventory(self.file)
-
-    @property
-    def place(self) -> str:
-        return f"the file {self.path}" if self.path else f"the variable {self.env}"
-
-    @property
-    def known(self) -> str | None:
-        """Its value, if that can be read."""
-        with suppress(InventoryError):
-            return self.value
-        return None
-
-    @cached_property
-    def value(self) -> str:
-        place = self.place
-        try:
-            text = self.path.read_text("utf-8-sig") if self.path else os.environ.get(str(self.env), "")
-        except OSError as error:
-            raise InventoryError(f"A secret is to come from {place}: {error.strerror}.") from None
-        except UnicodeError:
-            raise InventoryError(f"A secret is to come from {place}, which is not UTF-8 text.") from None
-        text = text.rstrip("\r\n")
-        if not text.strip() or CONTROL_CHARACTER.search(text):
-            raise InventoryError(
-                f"A secret is to come from {place}, which is {'not one line' if text.strip() else 'empty or unset'}."
-            )
-        return text
+    if any(word in ("|", "||", "&&", ";", ">", ">>", "<") or "$" in word for word in shlex.split(value)):
+        raise ValueError("has what only a shell would understand. Write it as a list: [sh, -c, '...']")
+    return shlex.split(value)
 
 
-TextOrSecret = Annotated[
-    Annotated[Text, Tag("[text]")] | Annotated[Secret, Tag("[secret]")],
-    Discriminator(lambda value: "[secret]" if isinstance(value, dict | Secret) else "[text]"),
-]
+Words = Annotated[tuple[Text, ...], Field(min_length=1), BeforeValidator(_words, str | list[str])]

@@ -40,10 +40,12 @@ class Config:
 
     @classmethod
     def of_host(cls, name: str, data: Mapping[str, Any]) -> "Config":
-        options = [flag.format(data[key]) for key, flag in FLAGS.items() if data.get(key) not in (None, "", 0)]
+        options, weaker = map(list, data.get(OPTIONS_KEY) or ((), ()))
+        options += [flag.format(data[key]) for key, flag in FLAGS.items() if data.get(key) not in (None, "", 0)]
         options += [flag for key, flag in WHEN_FALSE.items() if data.get(key) is False]
         options += ["-oIdentityFile=none"] if data.get("ssh_key") else []
         options += ["-A"] if data.get("ssh_forward_agent") else []
+        options += weaker
         own = Path.home() / ".ssh/config"
         file = data.get("ssh_config_file") or (own if Path.home() != _account_home() and own.exists() else None)
         return cls.read(data.get("ssh_hostname") or name, options, ("-F", os.path.expanduser(file)) if file else ())
@@ -107,6 +109,7 @@ def openssh(*command: str | Path) -> subprocess.CompletedProcess[str]:
     with TemporaryFile("w+", errors="surrogateescape") as out, TemporaryFile("w+", errors="surrogateescape") as err:
         streams: list[Any] = [(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)]
         streams += [(os.POSIX_SPAWN_DUP2, out.fileno(), 1), (os.POSIX_SPAWN_DUP2, err.fileno(), 2)]
+        gevent.get_hub().loop.install_sigchld()  # or the end of a quick child would be missed
         try:
             pid = os.posix_spawnp(command[0], command, os.environ, file_actions=streams, setsigdef=[signal.SIGPIPE])
         except FileNotFoundError:

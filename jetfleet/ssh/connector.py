@@ -11,8 +11,8 @@ from weakref import WeakKeyDictionary
 from pyinfra.api.exceptions import ConnectError
 from pyinfra.connectors.ssh import SSHConnector
 
-from jetfleet.errors import Unreachable
-from jetfleet.host_data import FOLDER_KEY, KEY, OBSTACLE_KEY, Hidden
+from jetfleet.errors import InventoryError, Unreachable
+from jetfleet.host_data import FOLDER_KEY, KEY, OBSTACLE_KEY, Hidden, Password
 
 if TYPE_CHECKING:
     from pyinfra.api import State, StringCommand
@@ -31,9 +31,12 @@ def _connect(self: SSHConnector) -> None:
         return _pyinfras_connect(self)
     if obstacle := data.get(OBSTACLE_KEY):
         raise ConnectError(obstacle)
-    for name, value in data.items():
-        if isinstance(value, Hidden):
-            data[name] = self.host.host_data[name] = value.password
+    try:
+        for name, value in data.items():
+            if isinstance(value, Hidden):
+                data[name] = self.host.host_data[name] = Password(value.read())
+    except InventoryError as error:
+        raise ConnectError(str(error)) from None
     from jetfleet.ssh.client import Connections
 
     if self.state not in _connections:

@@ -11,7 +11,7 @@ from jetfleet.host_data import KEY, Hidden
 from jetfleet.inventory import python
 from jetfleet.inventory.target import Target
 from jetfleet.pyinfra_adapter import inventory_folder
-from jetfleet.settings.values import Secret
+from jetfleet.settings.secrets import Secret
 from jetfleet.ssh.prompts import FleetPassword, Terminal
 
 PROMPT = b"[jetfleet wants the sudo password]"

@@ -13,7 +13,7 @@ from jetfleet.operations.resources.serving import records
 from jetfleet.operations.resources.serving.chat_api import Api
 from jetfleet.operations.resources.serving.release import Release
 from jetfleet.settings.schema import ServiceSettings, Settings
-from jetfleet.settings.values import Secret
+from jetfleet.settings.secrets import Secret
 
 Part = Resource | Release | Later[Resource | Release]
 ON_LOOPBACK = "services stay on loopback; use expose"

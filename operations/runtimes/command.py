@@ -21,20 +21,9 @@ from jetfleet.pins import sources
 from jetfleet.pins.project import Project
 from jetfleet.settings.python import Backend, Extra, Requirements, Torch
 from jetfleet.settings.sources import SourceSetting
-from jetfleet.settings.values import AptPackage, Number, Options, Size, Text, matching
+from jetfleet.settings.values import AptPackage, Number, Options, Size, Text, Words, matching
 
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-
-
-def _words(value: object) -> object:
-    if not isinstance(value, str):
-        return value
-    if any(word in ("|", "||", "&&", ";", ">", ">>", "<") or "$" in word for word in shlex.split(value)):
-        raise ValueError("has what only a shell would understand. Write it as a list: [sh, -c, '...']")
-    return shlex.split(value)
-
-
-Words = Annotated[tuple[Text, ...], Field(min_length=1), BeforeValidator(_words, str | list[str])]
 
 
 class Health(Options):

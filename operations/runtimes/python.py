@@ -16,7 +16,7 @@ from jetfleet.operations.runtimes.base import describe
 from jetfleet.pins.project import Project
 from jetfleet.pins.python import Needs, lock
 from jetfleet.settings.python import OwnTorch, Torch, VenvSettings
-from jetfleet.settings.values import Secret
+from jetfleet.settings.secrets import Secret
 
 OLDEST_FOR_UV = (3, 8)
 

@@ -42,7 +42,7 @@ def test_example_is_valid(jetfleet, name):
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [
-        (["plan", "absent.yml"], "is not a file"),
+        (["plan", "absent.yml"], "is not there"),
         (["plan", "fleet.yml", "--limit", "nobody"], "matches no host"),
         (["deploy", "fleet.yml"], "--yes"),
         (["deploy", "fleet.yml", "--yes", "--batch", "half"], "neither a count"),

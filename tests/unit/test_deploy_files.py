@@ -143,7 +143,7 @@ def test_connector_gives_pyinfra_the_hosts_groups_and_variables(save, tmp_path):
     first, second = json.loads(printed)
     assert (first["name"], second["name"]) == ("o1", "o2") and "orin" in first["groups"] and "hush" not in printed
     wanted = {"site": "7", "cameras": 2, "lit": False, "ssh_port": 2222, "jetfleet": {"delivery": "workstation"}}
-    assert first["data"].items() >= wanted.items() and "later" not in first["data"]
+    assert first["data"].items() >= wanted.items() and first["data"]["later"] == "(worked out when it is read)"
 
 
 @pytest.mark.parametrize("name", [*(name for name in operations.__all__ if name.islower()), "Board", "Services"])

@@ -1,14 +1,12 @@
 import json
-import subprocess
-import sys
 import time
-from pathlib import Path
 from textwrap import dedent
 
 import pytest
 
 from jetfleet.errors import InventoryError
 from jetfleet.rollout.fleet import load
+from tests.unit import real_ansible
 
 NESTED = """
     all:
@@ -36,7 +34,7 @@ INVENTORIES = {
         "group_vars/all.yml": 'ansible_port: 2210\nunrelated: \'{{ lookup("env", "X") }}\'',
         "group_vars/robots/10-first.yml": "ansible_user: first",
         "group_vars/robots/20-second.yaml": "ansible_user: second\nansible_become_password: '0123'",
-        "host_vars/orin-10": "ansible_host: 192.0.2.10\nansible_password: pass word",
+        "host_vars/orin-10": "ansible_host: 192.0.2.10",
         "host_vars/orin-09.json": '{"ansible_host": "192.0.2.99"}',
     },
     "anchors": {
@@ -60,43 +58,16 @@ INVENTORIES = {
         """
     },
 }
-VARIABLES = {
-    "ansible_host": "ssh_hostname",
-    "ansible_port": "ssh_port",
-    "ansible_user": "ssh_user",
-    "ansible_password": "ssh_password",
-    "ansible_become_password": "_sudo_password",
-    "ansible_ssh_private_key_file": "ssh_key",
-}
 
 
 def read(path):
     return {target.name: (set(target.groups), target.connection) for target in load(path).targets}
 
 
-def read_by_ansible(path):
-    command = [Path(sys.executable).with_name("ansible-inventory"), "--list", "-i", path]
-    env = {"HOME": str(path.parent), "LC_ALL": "C.UTF-8"}
-    listing = json.loads(subprocess.run(command, env=env, input="", capture_output=True, text=True, check=True).stdout)
-    variables = listing.pop("_meta")["hostvars"]
-
-    def members(group):
-        found = listing.get(group, {})
-        return set(found.get("hosts", [])).union(*map(members, found.get("children", [])))
-
-    return {
-        host: (
-            {group for group in listing if group != "all" and host in members(group)},
-            {VARIABLES[name]: value for name, value in variables.get(host, {}).items() if name in VARIABLES},
-        )
-        for host in members("all")
-    }
-
-
 @pytest.mark.parametrize("files", INVENTORIES.values(), ids=INVENTORIES)
 def test_agrees_with_ansible(save, files):
     path, *_ = [save(text, name) for name, text in files.items()]
-    assert read(path) == read_by_ansible(path)
+    assert real_ansible.as_jetfleet_has(path) == real_ansible.view(path, path.parent)
 
 
 @pytest.mark.parametrize(
@@ -141,8 +112,8 @@ REFUSED = {
     "misplaced": ("all:\n  hosts: {h: }\n  jetfleet: {}", "fleet.yml:3: group all has jetfleet"),
     "tab": ("all:\n\thosts:", "spaces, not tabs"),
     "empty": ("", "no hosts"),
-    "template": (MANAGED + "    h: {ansible_host: '{{ ip }}'}", "fleet.yml:4: ansible_host is a {{ template }}"),
-    "vault": (MANAGED + "    h: {ansible_password: !vault abc}", "ansible_password is encrypted"),
+    "template": (MANAGED + "    h: {ansible_host: '{{ ip }}'}", "fleet.yml:4: ansible_host has a template that cannot"),
+    "vault": (MANAGED + "    h: {ansible_user: !vault abc}", "is not whole as ansible-vault wrote it"),
     "local": (MANAGED + "    h: {ansible_connection: local}", "jetfleet uses SSH"),
     "blank": (MANAGED + "    h:\n      jetfleet:\n", "is left blank"),
 }

@@ -13,7 +13,7 @@ from jetfleet.operations.resources.serving import records
 from jetfleet.operations.resources.serving.chat_api import Api
 from jetfleet.operations.resources.store.folder import StoredFolder, paths_of
 from jetfleet.rendering import render
-from jetfleet.settings.values import Secret
+from jetfleet.settings.secrets import Secret
 
 DOCKER = " ".join(docker.CLIENT)
 # Docker takes a board's user only as numbers.

@@ -17,7 +17,7 @@ from jetfleet.operations.resources.serving.aims import Aim
 from jetfleet.operations.resources.serving.service_set import ServiceSet
 from jetfleet.operations.resources.serving.standing import Standings
 from jetfleet.settings.schema import Settings
-from jetfleet.settings.values import Secret
+from jetfleet.settings.secrets import Secret
 
 FORWARD = ("deploy", "remove")
 

@@ -8,7 +8,7 @@ from jetfleet.operations.resources.serving.aims import credentials
 from jetfleet.operations.resources.serving.standing import Standings
 from jetfleet.settings.expose import Tls
 from jetfleet.settings.schema import Settings
-from jetfleet.settings.values import Secret
+from jetfleet.settings.secrets import Secret
 
 UNKNOWN = "not-known-here"
 
