@@ -17,6 +17,7 @@ BUILT_IN = {
         "edge_llm": "jetfleet.operations.runtimes.edge_llm:EdgeLlm",
         "vllm": "jetfleet.operations.runtimes.vllm:Vllm",
         "command": "jetfleet.operations.runtimes.command:Command",
+        "container": "jetfleet.operations.runtimes.container:OwnContainer",
     },
     SECTIONS: {
         "system": "jetfleet.operations.sections.system:System",

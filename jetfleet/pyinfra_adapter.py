@@ -87,6 +87,9 @@ def predictions() -> Iterator[Callable[[OperationMeta, bool], None]]:
 
 def without_work() -> OperationMeta:
     """Stands for an operation that a host does not have."""
-    meta = OperationMeta("", False)
-    meta.set_complete(True, [], CommandOutput([]))
+    pass_over(meta := OperationMeta("", False))
     return meta
+
+
+def pass_over(meta: OperationMeta) -> None:
+    meta.set_complete(True, [], CommandOutput([]))

@@ -31,7 +31,7 @@ class CallSite:
     def rebased(self, value: Any, inventory: Path, key: str = "", also: str = "") -> Any:
         """Settings have their paths relative to the inventory. `also` is one more key that holds paths."""
         if isinstance(value, Mapping):
-            is_free_text = key == "env"
+            is_free_text = key in ("env", "build_env", "unit", "logins")
             return {k: self.rebased(v, inventory, "" if is_free_text else k, also) for k, v in value.items()}
         if isinstance(value, list | tuple):
             return [self.rebased(item, inventory, key, also) for item in value]

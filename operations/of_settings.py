@@ -73,7 +73,9 @@ def require(
             yield from whole.parts(context)
 
         settings, scope = declaration.so_far.other(declaration.call, {})
-        return declaration.add(Task("jetfleet require", settings, wants, scope), lambda context: context.board)
+        return declaration.add(
+            Task("jetfleet require", settings, wants, scope, is_check=True), lambda context: context.board
+        )
 
 
 def system(
@@ -107,6 +109,9 @@ def venv(
     extras: Sequence[str] | None = None,
     torch: str | Mapping[str, Any] | None = None,
     backend: str | None = None,
+    indexes: Sequence[str] | None = None,
+    from_index: Sequence[str] | None = None,
+    build_env: Mapping[str, str] | None = None,
     present: bool = True,
     **arguments: Unpack[AllArguments],
 ) -> Ensured[Venv]:
@@ -118,6 +123,7 @@ def venv(
     """
     with declaring(arguments) as declaration:
         given = declaration.keywords | _given(requirements=requirements, extras=extras, torch=torch, backend=backend)
+        given |= _given(indexes=indexes, from_index=from_index, build_env=build_env)
         values = {venv: declaration.rebased(given, also="requirements") if present else None}
         settings, scope = declaration.so_far.entries(declaration.call, "venvs", values)
 

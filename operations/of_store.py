@@ -200,7 +200,7 @@ def llama_cpp_build(
 def image(image: str | Mapping[str, str], *, present: bool = True, **arguments: Unpack[AllArguments]) -> Ensured[Image]:
     """Puts a container image on the board, pinned by its digest, and sets Docker up with NVIDIA's runtime.
 
-    The image has to have python3. Docker knows it by the tag that `resource.tag` gives.
+    Docker knows it by the tag that `resource.tag` gives.
 
     Example:
         vllm = jetson.image("vllm/vllm-openai:v0.26.0")

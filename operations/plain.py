@@ -34,7 +34,7 @@ class PlainDeployment(Deployment):
         folder, targets = pyinfra_adapter.inventory_folder(host), python.targets_of(state.inventory, path)
         parser = registry.parser()
         pins = Pins(folder, private=private_files(targets, settings_of(targets, parser, folder).values()))
-        flags = Flags(reads_secrets=not given.get("dry"), pins_up_front=True)
+        flags = Flags(reads_secrets=not given.get("dry"), pins_up_front=True, diff=state.config.DIFF)
         run = Run(pins, _Log(state), Origin(folder), flags, len(state.active_hosts))
         super().__init__(run, {target.name: target for target in targets}, parser)
         self._said: dict[str, set[str]] = defaultdict(set)

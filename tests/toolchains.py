@@ -81,6 +81,11 @@ def released(commit):
     return kept(f"jetfleet-{commit}-{fingerprint(sys.prefix)}", install) / "bin/jetfleet"
 
 
+def wheel(requirement):
+    pip = [PYTHON, "-m", "pip", "download", "--quiet", "--no-deps", requirement, "--dest"]
+    return next(kept(requirement, lambda folder: subprocess.run([*pip, folder], check=True)).iterdir())
+
+
 def bsdtar():
     return conda("libarchive", "libarchive=3.8") / "bin/bsdtar"
 

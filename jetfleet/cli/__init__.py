@@ -7,7 +7,7 @@ import sys
 
 import click
 
-from jetfleet.cli import bench, changing, chat, doctor, history, lab, locking, logs, offline, status, trust
+from jetfleet.cli import bench, changing, chat, doctor, everyday, history, lab, locking, logs, offline, status, trust
 from jetfleet.cli.options import BAD_USAGE, FAILED, INTERRUPTED
 from jetfleet.errors import InventoryError, JetfleetError
 
@@ -27,7 +27,15 @@ def jetfleet() -> None:
 
 
 LIVE = (status.status, history.history, trust.trust, logs.logs, chat.chat, chat.opencode, bench.bench)
-for command in (*offline.COMMANDS, locking.lock, doctor.doctor, *LIVE, *changing.COMMANDS, *lab.COMMANDS):
+for command in (
+    *offline.COMMANDS,
+    locking.lock,
+    doctor.doctor,
+    *LIVE,
+    *changing.COMMANDS,
+    *everyday.COMMANDS,
+    *lab.COMMANDS,
+):
     jetfleet.add_command(command)
 
 

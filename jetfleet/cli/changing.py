@@ -1,26 +1,18 @@
 """Commands that look at devices, and those that change them."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from jetfleet.cli import options, start
 from jetfleet.errors import HostError
 
-if TYPE_CHECKING:
-    from jetfleet.rollout.waves import Pace
-
-batch = click.option("--batch", metavar="N|N%", help="Hosts in each wave.  [default: 25%, and all idle boards at once]")
-max_failures = click.option(
-    "--max-failures", default="0", show_default=True, metavar="N|N%", help="Failed hosts to put up with and go on."
-)
-canary = click.option("--canary/--no-canary", default=True, help="Try one board of each kind first.  [default: canary]")
-
 
 @click.command()
 @options.inventory
 @options.deploy_file
 @options.limit
+@options.services
 @options.diff
 @options.verify
 @options.parallel
@@ -41,10 +33,11 @@ def plan(**given: Any) -> int:
 @options.inventory
 @options.deploy_file
 @options.limit
+@options.services
 @options.yes
-@batch
-@max_failures
-@canary
+@options.batch
+@options.max_failures
+@options.canary
 @click.option(
     "--soak",
     type=click.IntRange(0, 86400),
@@ -68,7 +61,7 @@ def deploy(yes: bool, batch: str | None, max_failures: str, canary: bool, **give
     \b
     Example: jetfleet deploy inventory/fleet.yml --batch 10 --max-failures 2
     """
-    pace = _pace(batch, max_failures, canary)
+    pace = start.pace(batch, max_failures, canary)
     return start.runner(**given, must_ask=not yes, deploys=True, reads_secrets=True, pins_up_front=True).change(pace)
 
 
@@ -78,9 +71,9 @@ def deploy(yes: bool, batch: str | None, max_failures: str, canary: bool, **give
 @options.yes
 @click.option("--service", multiple=True, metavar="NAME", help="[default: all that the deploy changed]")
 @click.option("--to", "goal", metavar="RUN", help="Go back to how things were after this run of jetfleet history.")
-@batch
-@max_failures
-@canary
+@options.batch
+@options.max_failures
+@options.canary
 @options.parallel
 @options.as_json
 def rollback(
@@ -101,7 +94,7 @@ def rollback(
     from jetfleet.operations.resources.serving.undo import Past, Undo
     from jetfleet.text import printable
 
-    pace = _pace(batch, max_failures, canary)
+    pace = start.pace(batch, max_failures, canary)
     pasts = runner.visit(lambda visit: Past.of(visit.device))
     undo = Undo.choose(list(pasts.values()), goal, service)
     if pasts and not undo:
@@ -152,19 +145,6 @@ def prune(yes: bool, **given: Any) -> int:
     from jetfleet.rollout.waves import Pace
 
     return runner.change(Pace(), lambda context: [NoLeftovers()])
-
-
-def _pace(batch: str | None, max_failures: str, canary: bool) -> "Pace":
-    start.use_gevent()
-    from jetfleet.rollout.waves import Pace, Share
-
-    try:
-        pace = Pace(None if batch is None else Share.parse(batch), Share.parse(max_failures), canary)
-    except ValueError as error:
-        raise click.UsageError(f"--batch and --max-failures: {error}.") from None
-    if pace.batch and not pace.batch.number:
-        raise click.UsageError("--batch has to be more than 0.")
-    return pace
 
 
 COMMANDS = (plan, deploy, rollback, remove, prune)

@@ -38,6 +38,14 @@ diff = click.option("--diff", is_flag=True, help="Show changes to text files, wi
 verify = click.option("--verify", is_flag=True, help="Hash models and builds in full.")
 ignore_unreachable = click.option("--ignore-unreachable", is_flag=True, help="Boards that are off do not set exit 1.")
 parallel = click.option("--parallel", type=click.IntRange(1), help="Hosts worked on at once.  [default: 20 a core]")
+batch = click.option("--batch", metavar="N|N%", help="Hosts in each wave.  [default: 25%, and all idle boards at once]")
+max_failures = click.option(
+    "--max-failures", default="0", show_default=True, metavar="N|N%", help="Failed hosts to put up with and go on."
+)
+canary = click.option("--canary/--no-canary", default=True, help="Try one board of each kind first.  [default: canary]")
+services = click.option(
+    "--service", "services", multiple=True, metavar="NAME", help="Only this service, and nothing else."
+)
 
 
 def print_json(document: object) -> None:

@@ -41,9 +41,8 @@ class Options:
 
     as_json: bool
     parallel: int | None = None
-    diff: bool = False
     must_ask: bool = False
-    upgrade: bool = False
+    upgrade: tuple[str, ...] = ()
     all_at_once: bool = False
     connect_seconds: int = 10
     soak: int = 0
@@ -81,17 +80,17 @@ class Runner:
         with self._running():
             self._rollout.plan(self._programs(None))
             if not self.as_json:
-                printing.plan(self.console, self.outcomes, self._given.diff)
+                printing.plan(self.console, self.outcomes, self.run.flags.diff)
         return self._conclude()
 
-    def visit(self, work: Callable[[Visit], T], declared: bool = False) -> dict[str, T]:
+    def visit(self, work: Callable[[Visit], T], names: list[str] | None = None, declared: bool = False) -> dict[str, T]:
         """What it returned for each host, in the inventory's order. What went wrong is in the hosts' outcomes.
 
         With `declared`, each visit has the tasks of its deploy.
         """
         results: dict[str, T] = {}
         with self._running():
-            names = self.hosts.connect(self.names)
+            names = self.hosts.connect(self.names if names is None else names)
             names = self.hosts.declare(names) if declared else names
             self.hosts.visit_each(names, lambda visit: results.update({visit.device.name: work(visit)}))
         if self.interrupted:
@@ -121,7 +120,7 @@ class Runner:
         with self._running():
             try:
                 rollout.plan(self._programs(wants))
-                printing.plan(self.console, self.outcomes, self._given.diff)
+                printing.plan(self.console, self.outcomes, self.run.flags.diff)
                 if rollout.pending and self._given.must_ask:
                     _confirm(f"Change {printing.hosts(len(rollout.pending))}?")
                 self.run.pins.save()
@@ -141,7 +140,9 @@ class Runner:
     def _programs(self, wants: Wants | None) -> dict[str, Program]:
         names = self.hosts.connect(self.names)
         if not wants:
-            return {name: self.hosts.program(name) for name in self.hosts.declare(names)}
+            names = self.hosts.declare(names)
+            self.hosts.require_services(self.run.flags.services if names else ())
+            return {name: self.hosts.program(name) for name in names}
         visits = {name: self.hosts.visits[name] for name in names}
         for visit in visits.values():
             visit.tasks[:] = [Task(self.run.origin.command, visit.device.settings, wants)]
@@ -196,7 +197,7 @@ class Runner:
             "board": outcome.board,
             "changes": [
                 {"resource": change.resource, "reason": change.reason}
-                | ({"diff": change.diff} if self._given.diff else {})
+                | ({"diff": change.diff} if self.run.flags.diff else {})
                 for change in outcome.changes
             ],
             "warnings": outcome.notices,

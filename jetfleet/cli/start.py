@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from jetfleet.cli.runner import Runner
     from jetfleet.rollout.deploy_file import DeployFile
     from jetfleet.rollout.fleet import Fleet
+    from jetfleet.rollout.waves import Pace
 
 MOST_OPEN_FILES = 24_000
 
@@ -56,6 +57,19 @@ def runner(inventory: Path, limit: tuple[str, ...], **given: Any) -> "Runner":
     except InventoryError as error:
         click.echo(f"{error}\nThe hosts with no jetfleet settings are left out.", err=True)
     return Runner(fleet, None, Options(**given), flags)
+
+
+def pace(batch: str | None, max_failures: str, canary: bool) -> "Pace":
+    use_gevent()
+    from jetfleet.rollout.waves import Pace, Share
+
+    try:
+        chosen = Pace(None if batch is None else Share.parse(batch), Share.parse(max_failures), canary)
+    except ValueError as error:
+        raise click.UsageError(f"--batch and --max-failures: {error}.") from None
+    if chosen.batch and not chosen.batch.number:
+        raise click.UsageError("--batch has to be more than 0.")
+    return chosen
 
 
 def _announced_file(inventory: Path, named: Path | None, deploys: bool) -> "DeployFile | None":

@@ -25,6 +25,9 @@ class Flags:
     reads_secrets: bool = False
     """Whether a secret that cannot be read stops the run."""
     pins_up_front: bool = False
+    diff: bool = False
+    services: tuple[str, ...] = ()
+    """If any are named, all else is left as it is."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,10 @@ class Scope:
 
     def covers(self, section: str, name: str) -> bool:
         return (section, name) not in self.claimed if self.only is None else (section, name) in self.only
+
+    def narrowed(self, services: Collection[str]) -> "Scope":
+        covered = frozenset(("services", name) for name in services if self.covers("services", name))
+        return replace(self, only=covered) if services else self
 
     def reaches(self, section: str) -> bool:
         return self.only is None or any(entry[0] == section for entry in self.only)

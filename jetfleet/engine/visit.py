@@ -35,6 +35,8 @@ class Task:
     wants: Callable[[Context], Iterable[Part]]
     scope: Scope = field(default_factory=Scope)
     pins_by_board: bool = False
+    is_check: bool = False
+    """Whether it never changes anything."""
     is_conditional: bool = False
     plan: Plan | None = None
     """None when the board may have changed since."""
@@ -73,7 +75,7 @@ class Visit:
             host.name,
             addresses,
             run.flags,
-            task.scope,
+            task.scope.narrowed(run.flags.services),
             run.holds[board.kind],
         )
 

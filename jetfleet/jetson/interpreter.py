@@ -1,10 +1,10 @@
 """A Python interpreter, on a board or in an image."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from jetfleet.files.helper.host.facts import TorchFacts
+from jetfleet.files.helper.host.facts import LibraryFacts, TorchFacts
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,9 @@ class Interpreter:
     torch: TorchFacts | None = field(default=None, hash=False)
     """The torch that it can import."""
     packages: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, hash=False)
+    libraries: Mapping[str, LibraryFacts] = field(default_factory=dict, hash=False)
+    """The board's own builds that it can import, beside torch."""
+    kernel: Sequence[str] = field(default=("", ""), hash=False)
 
     @property
     def release(self) -> tuple[int, int]:
@@ -30,6 +33,13 @@ class Interpreter:
     @property
     def tag(self) -> str:
         return f"{self.minor}-{self.machine}-glibc2.{self.glibc}"
+
+    @property
+    def markers(self) -> dict[str, str]:
+        system = {"os_name": "posix", "sys_platform": "linux", "platform_system": "Linux"}
+        python = {"python_version": self.minor, "python_full_version": self.version}
+        kernel = dict(zip(("platform_release", "platform_version"), self.kernel, strict=True))
+        return system | python | kernel | {"platform_machine": self.machine}
 
     def __str__(self) -> str:
         return f"Python {self.minor} on {self.machine}"

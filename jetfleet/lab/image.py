@@ -16,7 +16,10 @@ INSTALLED = (
     "build-essential cmake git ccache"
 )
 # In the repository but not on the boards, so that a first deploy has real work for apt.
-AVAILABLE = "ninja-build nginx-light python3-apt python3-dev docker-registry"
+AVAILABLE = (
+    "acl haproxy ninja-build nginx-light python3-apt python3-dev zstd docker-registry "
+    "prometheus prometheus-node-exporter"
+)
 SETUP = """
 useradd --create-home --shell /bin/bash --groups sudo,video nvidia
 groupadd --system --force render

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from jetfleet.lab import content, keeper, nvidia, registry, system
-from jetfleet.lab.boards import BOARDS, DEBIAN_13, Debian
+from jetfleet.lab.boards import BOARDS, Debian
 from jetfleet.lab.device import Device
 from jetfleet.lab.image import base_image, driver_layer, layer
 from jetfleet.lab.network import unused_network
@@ -98,9 +98,7 @@ class Lab(Site):
         (self.folder / "www/git").mkdir(exist_ok=True)
         git = ["git", "daemon", "--export-all", "--reuseaddr", "--max-connections=0", f"--listen={network.mirror}"]
         self.spawn(cgroup, log, *git, f"--base-path={self.folder}/www/git")
-        settings = self.folder / "registry.yml"
-        settings.write_text(registry.configuration(network.mirror, self.folder / "registry"))
-        self.spawn(cgroup, log, base_image(DEBIAN_13) / "registry/usr/bin/docker-registry", "serve", settings)
+        self.spawn(cgroup, log, *registry.command(self.folder, network.mirror))
         deadline = time.monotonic() + 30
         for port in (80, 9418, registry.PORT):
             while not _accepts(network.mirror, port):

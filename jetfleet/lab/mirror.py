@@ -2,9 +2,10 @@
 
 `mirror.py LAB_FOLDER FILES_ADDRESS ADDRESS...`. Every request is logged to mirror.log. faults.json may map a path
 prefix to {"rate": bytes a second, "cut_after": bytes, "half": true, "corrupt": true, "status": code,
-"no_ranges": true}. /v2/ leads to the lab's registry, so that it can have those faults too.
+"no_ranges": true, "login": "USER:PASSWORD"}. /v2/ leads to the lab's registry, so that it can have those faults too.
 """
 
+import base64
 import io
 import json
 import re
@@ -47,6 +48,11 @@ class Handler(SimpleHTTPRequestHandler):
         local = Path(self.translate_path(self.path))
         if "status" in fault:
             self.answer(fault["status"])
+        elif (
+            "login" in fault
+            and self.headers["Authorization"] != f"Basic {base64.b64encode(fault['login'].encode()).decode()}"
+        ):
+            self.answer(401, {"WWW-Authenticate": 'Basic realm="lab"'})
         elif match := HUB_INFO.fullmatch(path) or HUB_FILE.fullmatch(path):
             self.hub(**match.groupdict())
         elif path.startswith("/blobs/") and self.headers["Authorization"]:

@@ -8,7 +8,7 @@ from jetfleet.lab.cache import cached
 from jetfleet.lab.content import write_files
 from jetfleet.lab.image import base_image, index_packages
 from jetfleet.lab.system import run
-from jetfleet.lab.wheels import standin
+from jetfleet.lab.wheels import JETPACKS_OPENCV, standin
 
 NVCC = standin("nvcc")
 # In the repository, and not on a board as it is flashed.
@@ -17,13 +17,14 @@ AVAILABLE = {
         "usr/bin/nvidia-container-runtime": standin("nvidia-container-runtime"),
         "etc/systemd/system/nvidia-cdi-refresh.service": "[Service]\nType=oneshot\nExecStart=true\n",
     },
+    "libopencv-python": {f"usr/lib/python3/dist-packages/{name}": text for name, text in JETPACKS_OPENCV.items()},
     "libopenblas-dev": {"usr/lib/libopenblas.so.0": ""},
     "libcudnn8": {"usr/lib/libcudnn.so.8": ""},
     "libcudnn9-cuda-12": {"usr/lib/libcudnn.so.9": ""},
 }
 # Each needs the library of exactly its own version.
 WITH_TENSORRT = {
-    "python3-libnvinfer": {"usr/lib/python3/dist-packages/tensorrt.py": ""},
+    "python3-libnvinfer": {"usr/lib/python3/dist-packages/tensorrt.py": standin("python/tensorrt.py")},
     "libnvinfer-dev": {"usr/include/NvInfer.h": ""},
     "libnvonnxparsers-dev": {"usr/include/NvOnnxParser.h": ""},
 }
@@ -40,7 +41,7 @@ def repositories() -> Path:
             _write_release(folder / release.l4t, release)
             index_packages(image, folder / release.l4t)
 
-    return cached("nvidia", (releases, NVCC, AVAILABLE, Path(__file__).read_text()), build)
+    return cached("nvidia", (releases, NVCC, AVAILABLE, WITH_TENSORRT, Path(__file__).read_text()), build)
 
 
 def write_package(
@@ -82,4 +83,4 @@ def _write_release(folder: Path, release: Release) -> None:
     parts = f"libcublas-dev-{suffix}, cuda-nvml-dev-{suffix}, nvidia-l4t-cuda"
     write_package(flashed, f"cuda-toolkit-{suffix}", "1", toolkit, parts, TOOLKIT_KILOBYTES)
     for name, content in AVAILABLE.items():
-        write_package(folder / "more", name, "1", content)
+        write_package(folder / "more", name, "4.8.0-1" if "opencv" in name else "1", content)

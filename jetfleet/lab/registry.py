@@ -37,11 +37,13 @@ JETSON_VLLM = ("nvidia-ai-iot/vllm:0.19.0-r36.4.tegra-aarch64-cu126-22.04", "nvi
 MEDIA = "application/vnd.docker"
 
 
-def configuration(address: str, folder: Path) -> str:
-    storage = {"filesystem": {"rootdirectory": str(folder)}}
-    return json.dumps(
-        {"version": "0.1", "log": {"level": "error"}, "storage": storage, "http": {"addr": f"{address}:{PORT}"}}
-    )
+def command(folder: Path, address: str, port: int = PORT, logins: Path | None = None) -> list[str | Path]:
+    """Those of one folder have the same images. `logins` is an htpasswd file."""
+    storage = {"filesystem": {"rootdirectory": str(folder / "registry")}}
+    settings = {"version": "0.1", "log": {"level": "error"}, "storage": storage, "http": {"addr": f"{address}:{port}"}}
+    settings |= {"auth": {"htpasswd": {"realm": "lab", "path": str(logins)}}} if logins else {}
+    (path := folder / f"registry-{port}.yml").write_text(json.dumps(settings))
+    return [base_image(DEBIAN_13) / "registry/usr/bin/docker-registry", "serve", path]
 
 
 def vllm_files(python: str = "/usr/bin/python3") -> dict[str, str]:

@@ -82,6 +82,12 @@ def standin(name: str) -> str:
     return (STANDINS / name).read_text()
 
 
+JETPACKS_OPENCV = {
+    "cv2/__init__.py": standin("python/cv2.py"),
+    "cv2/python-3/cv2.so": "numpy.core._multiarray_umath",
+}
+
+
 def numpy(version: str) -> Wheel:
     return Wheel(
         "numpy", version, files={"numpy/__init__.py": f"{standin('python/numpy.py')}__version__ = {version!r}\n"}
@@ -147,6 +153,7 @@ def stock() -> dict[str, list[Wheel]]:
             Wheel("accelerate", "1.0", ["torch>=2.0", "numpy"]),
             Wheel("opencv-python", "4.11", ["numpy"]),
             Wheel("opencv-python", "4.12", ["numpy>=2"]),
+            Wheel("opencv-python-headless", "4.12.0.88", ["numpy>=2"], {"cv2/__init__.py": standin("python/cv2.py")}),
             Wheel("pybind11", "3.0.4", files=pybind11),
             Wheel("tensorrt-edgellm", "0.11.0", ["numpy>=2.2.6", *edge_llm_extras], edge_llm),
             *(Wheel(name, "1.0") for name in ("pillow", "fastapi", "filelock", "soundfile")),

@@ -19,6 +19,15 @@ class Credentials:
         self._variables = {name: os.environ.get(name, "") for each in written for name in VARIABLE.findall(each)}
         self._addresses = [self._expanded(address) for address in written]
 
+    @property
+    def netrc(self) -> str:
+        """uv reads logins from such a file, which keeps them off its command line."""
+        logins = {part.hostname: part for part in map(urlsplit, self._addresses) if part.password}
+        return "".join(
+            f"machine {host} login {_quoted(part.username)} password {_quoted(part.password)}\n"
+            for host, part in logins.items()
+        )
+
     def add(self, other: "Credentials") -> None:
         self._variables |= other._variables
         self._addresses += other._addresses
@@ -56,6 +65,10 @@ class Credentials:
 
     def _expanded(self, text: str) -> str:
         return VARIABLE.sub(lambda match: self._variables.get(match[1]) or match[0], text)
+
+
+def _quoted(part: str | None) -> str:
+    return '"' + re.sub(r'(["\\])', r"\\\1", unquote(part or "")) + '"'
 
 
 def _place(url: str) -> str:

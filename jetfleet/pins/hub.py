@@ -39,6 +39,12 @@ class Repository:
             files = [self._describe(name) for name in names]
             return Pin(commit=self._info.sha, files=files, facts=shapes.of_checkpoint(self._read, names))
 
+    def file(self, path: str) -> Pin:
+        with self._explained():
+            if path not in self._names:
+                raise ValueError(f"has no file {path}. It has: {', '.join(self._names[:20])}")
+            return Pin(commit=self._info.sha, files=[self._describe(path)])
+
     @cached_property
     def _info(self) -> ModelInfo:
         # False keeps the library from sending the workstation's own login to whatever mirror is named.

@@ -2,23 +2,23 @@
 
 import hashlib
 import json
-import re
-import urllib.error
-from dataclasses import dataclass
-from http.client import HTTPException
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
 from typing import Any
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlsplit
 
 from jetfleet.errors import HostError
-from jetfleet.files.helper.core import download
 from jetfleet.files.helper.core.errors import Failure
 from jetfleet.pins import programs
 from jetfleet.pins.lockfile import Pin, PinnedFile
 from jetfleet.pins.origins import Blob
-from jetfleet.pins.pins import Pins
+from jetfleet.pins.pins import ALL, Pins
 from jetfleet.settings.images import Reference
-from jetfleet.settings.schema import Mirrors
+from jetfleet.settings.logins import at_address, login_for
+from jetfleet.settings.schema import Settings
 
+SECONDS = 60
 ARCHITECTURES = {"aarch64": "arm64", "x86_64": "amd64"}
 MANIFEST_TYPES = ", ".join(
     f"application/vnd.{kind}+json"
@@ -33,25 +33,29 @@ MANIFEST_TYPES = ", ".join(
 
 @dataclass(frozen=True)
 class Repository:
-    """Read without logging in."""
-
     name: str
     """As `docker pull` takes it."""
     url: str
+    login: tuple[str, str] | None = field(default=None, repr=False)
 
     @classmethod
-    def of(cls, reference: Reference, mirrors: Mirrors) -> "Repository":
-        if mirror := mirrors.images.get(reference.registry):
+    def of(cls, reference: Reference, settings: Settings) -> "Repository":
+        if mirror := settings.mirrors.images.get(reference.registry):
             parts = urlsplit(mirror)
             path = f"{parts.path}/{reference.repository}"
-            return cls(f"{parts.netloc}{path}", f"{parts.scheme}://{parts.netloc}/v2{path}")
-        host = "registry-1.docker.io" if reference.registry == "docker.io" else reference.registry
-        return cls(f"{reference.registry}/{reference.repository}", f"https://{host}/v2/{reference.repository}")
+            name, url = f"{parts.netloc}{path}", f"{parts.scheme}://{parts.netloc}/v2{path}"
+        else:
+            host = "registry-1.docker.io" if reference.registry == "docker.io" else reference.registry
+            name, url = f"{reference.registry}/{reference.repository}", f"https://{host}/v2/{reference.repository}"
+        return cls(name, url, login_for(url, settings.logins))
 
     def blob(self, file: PinnedFile, with_token: bool) -> Blob:
         """A token lasts minutes, so each download gets its own."""
         url = f"{self.url}/blobs/sha256:{file.sha256}"
-        return Blob(file.path, file.sha256, file.size, url, self._token(url) if with_token else None)
+        scheme, _, token = (self._request("HEAD", url)[1] if with_token else "").partition(" ")
+        if scheme == "Basic" and self.login:
+            return Blob(file.path, file.sha256, file.size, at_address(url, self.login), is_private=True)
+        return Blob(file.path, file.sha256, file.size, url, token or None)
 
     def describe(self, version: str, architecture: str) -> Pin:
         digest, manifest = self._document(f"manifests/{version}")
@@ -60,61 +64,67 @@ class Repository:
             if architecture not in offered:
                 raise HostError(f"{self.name}:{version} has no image for {architecture}.")
             digest, manifest = self._document(f"manifests/{offered[architecture]}")
-        _require_architecture(self.name, self._document(f"blobs/{manifest['config']['digest']}")[1], architecture)
+        config = self._document(f"blobs/{manifest['config']['digest']}")[1]
+        _require_architecture(self.name, config, architecture)
         parts = [("config", manifest["config"]), *(("layer", layer) for layer in manifest["layers"])]
         files = [PinnedFile(path=role, size=p["size"], sha256=p["digest"].removeprefix("sha256:")) for role, p in parts]
-        return Pin(files=files, facts={"digest": digest})
+        return Pin(files=files, facts={"digest": digest, **_volumes(config.get("config"))})
 
     def _document(self, path: str) -> tuple[str, dict[str, Any]]:
-        url = f"{self.url}/{path}"
-        try:
-            with download.open_url(url, self._token(url), {"Accept": MANIFEST_TYPES}) as response:
-                content = response.read(4 << 20)
-            document = dict(json.loads(content))
-        except (OSError, HTTPException, ValueError) as error:
-            raise self._could_not_ask(error) from None
+        content = self._request("GET", url := f"{self.url}/{path}")[0]
         digest = f"sha256:{hashlib.sha256(content).hexdigest()}"
         if "sha256:" in path and not path.endswith(digest):
             raise HostError(f"{url} has the digest {digest}. Check the mirror.")
-        return digest, document
-
-    def _token(self, url: str) -> str | None:
         try:
-            try:
-                download.open_url(url, None, {"Accept": MANIFEST_TYPES}, method="HEAD").close()
-                return None
-            except urllib.error.HTTPError as error:
-                challenge = dict(re.findall(r'(\w+)="([^"]*)"', error.headers.get("WWW-Authenticate", "")))
-                if error.code != 401 or not challenge.get("realm", "").startswith(("http://", "https://")):
-                    return None
-            with download.open_url(f"{challenge.pop('realm')}?{urlencode(challenge)}") as response:
-                granted = json.load(response)
-            return str(granted.get("token") or granted["access_token"])
-        except (OSError, HTTPException, ValueError, KeyError) as error:
-            raise self._could_not_ask(error) from None
+            return digest, dict(json.loads(content))
+        except (ValueError, TypeError):
+            raise HostError(f"{url} is no registry's answer. Check the name, and any mirror.") from None
 
-    def _could_not_ask(self, error: Exception) -> HostError:
-        return HostError(
-            f"The workstation could not get {self.name}: {error}.\n"
-            "Check the name and tag. Pull a private image on the workstation, and set image: {workstation: NAME}."
-        )
+    def _request(self, method: str, url: str) -> tuple[bytes, str]:
+        """The answer, and the Authorization header that got it."""
+        from oras.provider import Registry  # slow to import, and a pinned fleet seldom needs it
+
+        try:
+            client, headers = Registry(), {"Accept": MANIFEST_TYPES}
+            challenge = client.session.head(url, headers=headers, timeout=SECONDS).headers.get("WWW-Authenticate", "")
+            client = Registry(auth_backend="basic" if challenge.lower().startswith("basic") else "token")
+            client.session.request = partial(client.session.request, timeout=SECONDS)
+            if self.login:
+                client.auth.set_basic_auth(*self.login)
+            elif challenge.lower().startswith("basic"):
+                raise ValueError("it wants a login")
+            # Without its retries, which go on for minutes when a name is mistyped.
+            with Registry.do_request.__wrapped__(client, url, method, headers=headers, stream=True) as response:
+                if not response.ok:
+                    raise ValueError(f"it answered {response.status_code} {response.reason}")
+                sent = (response.history or [response])[0].request.headers
+                return b"".join(islice(response.iter_content(1 << 16), 1 << 10)), sent.get("Authorization", "")
+        except (OSError, ValueError, AttributeError) as error:
+            server = urlsplit(url).netloc.removeprefix("registry-1.")
+            fix = (
+                f"Check logins.{server}."
+                if self.login
+                else f"A private image needs logins: {{{server}: {{password: ...}}}}."
+            )
+            raise HostError(
+                f"The workstation could not get {self.name}: {error}\nCheck the name and tag. {fix}"
+            ) from None
 
 
-def in_registry(pins: Pins, reference: Reference, machine: str, mirrors: Mirrors) -> Pin:
-    architecture, repository = ARCHITECTURES.get(machine, machine), Repository.of(reference, mirrors)
+def in_registry(pins: Pins, reference: Reference, machine: str, settings: Settings) -> Pin:
+    architecture, repository = ARCHITECTURES.get(machine, machine), Repository.of(reference, settings)
     return pins.get(_key(reference, machine), lambda: repository.describe(reference.version, architecture))
 
 
 def is_pinned(pins: Pins, reference: Reference, machine: str) -> bool:
-    return _key(reference, machine) in pins.saved and not pins.upgrade
+    return _key(reference, machine) in pins.saved and ALL not in pins.upgrade
 
 
 def _key(reference: Reference, machine: str) -> str:
     return f"image {reference} {ARCHITECTURES.get(machine, machine)}"
 
 
-def on_workstation(pins: Pins, name: str, machine: str) -> str:
-    """Its id."""
+def on_workstation(pins: Pins, name: str, machine: str) -> Pin:
     architecture = ARCHITECTURES.get(machine, machine)
 
     def look_up() -> Pin:
@@ -123,9 +133,13 @@ def on_workstation(pins: Pins, name: str, machine: str) -> str:
         except Failure as failure:
             raise HostError(f"The workstation's Docker cannot give {name}: {failure}") from None
         _require_architecture(name, {"architecture": found["Architecture"]}, architecture)
-        return Pin(facts={"digest": found["Id"]})
+        return Pin(facts={"digest": found["Id"], **_volumes(found.get("Config"))})
 
-    return str(pins.get(f"image on the workstation {name} {architecture}", look_up).facts["digest"])
+    return pins.get(f"image on the workstation {name} {architecture}", look_up)
+
+
+def _volumes(config: dict[str, Any] | None) -> dict[str, list[str]]:
+    return {"volumes": sorted(volumes)} if (volumes := (config or {}).get("Volumes")) else {}
 
 
 def _require_architecture(name: str, config: dict[str, Any], architecture: str) -> None:

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -73,12 +74,14 @@ def read(folder: Path) -> dict[str, Pin]:
     )
 
 
-def update(folder: Path, pins: dict[str, Pin]) -> None:
+def update(folder: Path, pins: dict[str, Pin], dropped: Collection[str] = ()) -> None:
     """Keeps what other inventories, or another run meanwhile, have pinned."""
     guard = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(guard, fcntl.LOCK_EX)
-        content = _Content(format=FORMAT, pins=read(folder) | pins)
+        content = _Content(
+            format=FORMAT, pins={key: pin for key, pin in read(folder).items() if key not in dropped} | pins
+        )
         fs.write_json(os.path.realpath(folder / NAME), content.model_dump(exclude_defaults=True))
     except OSError as error:
         raise InventoryError(f"{folder / NAME} cannot be written: {error.strerror}.") from None

@@ -60,6 +60,13 @@ def checkpoint(pins: Pins, model: Checkpoint, settings: Settings) -> Weights:
     return Weights(tuple(_on_hub(model, pin, file, file.path, settings) for file in pin.files), pin.facts)
 
 
+def file_on_hub(pins: Pins, repository: Checkpoint, path: str, settings: Settings) -> Blob:
+    pin = pins.get(
+        f"{_key(repository).replace('model', 'asset', 1)} {path}", lambda: _hub(repository, settings).file(path)
+    )
+    return _on_hub(repository, pin, pin.files[0], PurePosixPath(path).name, settings)
+
+
 def require_unless_pinned(pins: Pins, model: Model | Checkpoint) -> None:
     local = model.file if isinstance(model, Model) else model.folder
     if local and _key(model) not in pins.saved and not model.beside_inventory(local).exists():

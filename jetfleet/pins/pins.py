@@ -1,11 +1,13 @@
 """A fleet's pins: those in its lock file, and those that this run has made."""
 
+import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
 from gevent.lock import Semaphore
+from packaging.utils import canonicalize_name
 
 from jetfleet.errors import JetfleetError
 from jetfleet.pins import lockfile
@@ -14,15 +16,18 @@ from jetfleet.pins.download_cache import DownloadCache
 from jetfleet.pins.lockfile import Pin
 
 T = TypeVar("T")
+ALL = "*"
 
 
 class Pins:
-    def __init__(self, folder: Path, upgrade: bool = False, private: Iterable[Path] = ()) -> None:
+    def __init__(self, folder: Path, upgrade: Collection[str] = (), private: Iterable[Path] = ()) -> None:
         self.private = {folder, *private}
         self.secrets: set[str] = set()
         self.logins = Credentials(())
         self.folder = folder
         self.upgrade = upgrade
+        """The names of the pins to move, or ALL."""
+        self.matched: set[str] = set()
         self.saved = lockfile.read(folder)
         self.used: dict[str, Pin] = {}
         self.downloads = DownloadCache()
@@ -32,10 +37,20 @@ class Pins:
     def get(self, key: str, look_up: Callable[[], Pin], inputs: str | None = None) -> Pin:
         """Asks upstream only about what is not pinned, or was pinned for other `inputs`. `save` writes."""
         if key not in self.used:
-            saved = self.saved.get(key)
-            holds = saved and saved.inputs == inputs and not self.upgrade
+            saved, is_to_move = self.saved.get(key), self.is_to_move(key)
+            holds = saved and saved.inputs == inputs and not (is_to_move or self.packages_to_move(saved))
             self.used[key] = saved if saved and holds else self.once(key, look_up).model_copy(update={"inputs": inputs})
         return self.used[key]
+
+    def is_to_move(self, key: str) -> bool:
+        named = {name for name in self.upgrade if name == ALL or re.search(rf"[ /]{re.escape(name)}($|[ :@])", key)}
+        self.matched |= named
+        return bool(named)
+
+    def packages_to_move(self, pin: Pin) -> set[str]:
+        named = {name for name in self.upgrade if canonicalize_name(name) in pin.facts.get("packages", {})}
+        self.matched |= named
+        return set(map(canonicalize_name, named))
 
     def once(self, key: str, work: Callable[[], T]) -> T:
         """Hosts that want the same share one result, or one failure."""

@@ -15,7 +15,7 @@ from jetfleet.settings.schema import Settings
 from jetfleet.settings.sources import Source
 from jetfleet.text import fingerprint
 
-USUAL_FILES = ("requirements.txt", "pyproject.toml")
+USUAL_FILES = ("requirements.txt", "pyproject.toml", "setup.cfg", "setup.py")
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Project:
         """None stands for whichever of the usual files it has."""
         if names is None:
             found = [self.folder / name for name in USUAL_FILES if (self.folder / name).is_file()]
-            return [path for path in found if path.suffix != ".toml" or "project" in read_toml(path)][:1]
+            return list(filter(_has_requirements, found))[:1]
         return [self.folder / Path(name).expanduser() for name in names]
 
     def state(self, names: tuple[str, ...] | None) -> str:
@@ -61,6 +61,19 @@ class Project:
 
     def texts(self, names: tuple[str, ...] | None) -> list[str]:
         return [text for path in self.files(names) for text in _texts(path, set())]
+
+
+def _has_requirements(path: Path) -> bool:
+    if path.suffix == ".toml":
+        return "project" in (content := read_toml(path)) or "poetry" in content.get("tool", {})
+    return path.suffix == ".txt" or "install_requires" in _read(path)
+
+
+def is_worked_out_by_its_build(path: Path) -> bool:
+    """Whether only its build backend can tell what the file requires."""
+    if path.suffix == ".toml":
+        return "dependencies" in read_toml(path).get("project", {"dynamic": ["dependencies"]}).get("dynamic", [])
+    return path.name in ("setup.cfg", "setup.py")
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -89,7 +102,10 @@ def _texts(path: Path, seen: set[Path]) -> Iterator[str]:
         return
     seen.add(path.resolve())
     yield (text := _read(path))
-    if path.suffix == ".toml":
+    if is_worked_out_by_its_build(path):
+        names = [name for name in ("setup.cfg", "setup.py") if (path.parent / name).is_file()]
+        names += re.findall(r"[\w./-]*requirements[\w./-]*\.txt", text)
+    elif path.suffix == ".toml":
         places = uv_settings(path).get("sources", {}).values()
         names = [place["path"] for place in places if isinstance(place, dict) and "path" in place]
     else:

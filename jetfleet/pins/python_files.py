@@ -4,54 +4,68 @@ import os
 import re
 import tarfile
 import zipfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from urllib.parse import unquote
 
 import tomli
 
+from jetfleet.files.helper.core import fs
 from jetfleet.files.helper.core.errors import Failure
-from jetfleet.jetson.interpreter import Interpreter
 from jetfleet.jetson.tables import ADDED_PACKAGES
 from jetfleet.pins.credentials import Credentials
 from jetfleet.pins.lockfile import Pin, PinnedFile
-from jetfleet.pins.origins import Blob
+from jetfleet.pins.origins import Blob, Checkout
 from jetfleet.pins.pins import Pins
 from jetfleet.pins.project import Project
-from jetfleet.pins.uv import Package, Resolver, path_of
+from jetfleet.pins.uv import Package, Resolver, Servers, path_of
+from jetfleet.settings.schema import Mirrors
 
 NO_SUCH_BUILD = "999"
 USUAL_BUILD_TOOLS = ("setuptools", "wheel")
+TOOLS_OF_BACKEND = {"setuptools": USUAL_BUILD_TOOLS, "scikit-build": ("cmake", "ninja"), "meson-python": ("ninja",)}
 
 
-def as_pin(pins: Pins, packages: dict[str, Package], project: Project, python: Interpreter, index: str | None) -> Pin:
+def as_pin(pins: Pins, key: str, packages: dict[str, Package], project: Project, resolver: Resolver) -> Pin:
     files = {file.path: file for package in packages.values() if (file := package.file)}
-    for archive in [file for file in files.values() if not file.path.endswith(".whl")]:
-        files |= {file.path: file for file in _build_tools(pins, archive, python, index)}
+    builds = {}
+    for package in (p for p in packages.values() if p.git or (p.file and not p.file.path.endswith(".whl"))):
+        tools = _build_tools(pins, package, resolver)
+        if "torch" in tools and "torch" not in packages:
+            raise Failure(f"{package.name} has no wheel for this board, and needs torch to build. Add torch.")
+        builds[package.name] = {tool.name: tool.version for tool in tools.values()}
+        files |= {tool.file.path: tool.file for tool in tools.values() if tool.file}
     known = {file.path: file.sha256 for pin in pins.saved.values() for file in pin.files if file.url}
     for file in files.values():
-        if known.get(file.path, file.sha256) != file.sha256 and not pins.upgrade and not _is_local(file):
+        if known.get(file.path, file.sha256) != file.sha256 and not pins.is_to_move(key) and not _is_local(file):
             raise Failure(f"{file.path} is not the file that jetfleet.lock has by that name. Check the mirror.")
-    facts: dict[str, object] = {"packages": {p.name: p.version for p in packages.values() if p.file}}
+    facts: dict[str, object] = {"packages": {p.name: p.version for p in packages.values() if p.file or p.git}}
+    facts |= {"builds": builds} if builds else {}
+    facts |= {"git": git} if (git := {p.name: p.git for p in packages.values() if p.git}) else {}
     if folders := [_import_path(package, project) for package in packages.values() if package.folder]:
         facts["folders"] = folders
     return Pin(files=[_portable(file, project) for file in files.values()], facts=facts)
 
 
-def _build_tools(pins: Pins, archive: PinnedFile, python: Interpreter, index: str | None) -> list[PinnedFile]:
+def checkout_of(git: Mapping[str, str], mirrors: Mirrors) -> Checkout:
+    return Checkout(mirrors.git_url(git["url"]), git["commit"], tuple(mirrors.git.items()))
+
+
+def _build_tools(pins: Pins, package: Package, beside: Resolver) -> dict[str, Package]:
     """A package with no wheel is built on the board, offline, so what that takes is locked too."""
-    tools = (
-        tomli.loads(_pyproject_in(on_workstation(pins, archive)))
-        .get("build-system", {})
-        .get("requires", USUAL_BUILD_TOOLS)
-    )
-    with Resolver.open(python, index) as resolver:
+    if package.file:
+        text = _pyproject_in(on_workstation(pins, package.file))
+    else:
+        assert package.git
+        tree = pins.downloads.tree(checkout_of(package.git, beside.servers.mirrors))
+        text = fs.read_text(str(tree / package.git["subdir"] / "pyproject.toml")) or ""
+    tools = tomli.loads(text).get("build-system", {}).get("requires", USUAL_BUILD_TOOLS)
+    # These backends would ask for more once they run.
+    more = [tool for backend, own in TOOLS_OF_BACKEND.items() if backend in " ".join(tools) for tool in own]
+    with Resolver.open(beside.interpreter, beside.servers) as resolver:
         resolver.stub("torch", NO_SUCH_BUILD)
         resolver.preferences = ADDED_PACKAGES
-        found = resolver.resolve([*tools, *(USUAL_BUILD_TOOLS if "setuptools" in " ".join(tools) else ())])
-    if "torch" in found:
-        raise Failure(f"{archive.path} has no wheel for this board, and needs torch to build. Name a wheel of it.")
-    return [package.file for package in found.values() if package.file]
+        return resolver.resolve([*tools, *more], overrides=["torch"])
 
 
 def on_workstation(pins: Pins, file: PinnedFile) -> Path:
@@ -90,11 +104,14 @@ def _portable(file: PinnedFile, project: Project) -> PinnedFile:
     return file.model_copy(update={"url": f"file:{os.path.relpath(path_of(str(file.url)), project.root())}"})
 
 
-def credentials_of(pins: Pins, key: str, texts: Callable[[], Iterable[str]]) -> Callable[[], Credentials]:
+def credentials_of(
+    pins: Pins, key: str, texts: Callable[[], Iterable[str]], servers: Servers
+) -> Callable[[], Credentials]:
     """Read only when they are needed, as that may fetch the source."""
 
     def read() -> Credentials:
         found = Credentials(texts())
+        found.add(servers.logins)
         pins.secrets |= found.secrets
         pins.logins.add(found)
         return found

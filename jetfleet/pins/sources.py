@@ -1,9 +1,15 @@
 """The exact commit or archive that a source stands for."""
 
+import os
 import re
+import tempfile
+from pathlib import Path
 
+from jetfleet import cache
 from jetfleet.errors import InventoryError
+from jetfleet.files.helper.core import fs
 from jetfleet.files.helper.core.errors import Failure
+from jetfleet.files.helper.store import source as trees
 from jetfleet.pins import folders, programs
 from jetfleet.pins.lockfile import Pin
 from jetfleet.pins.models import require_checksum
@@ -42,6 +48,24 @@ def line_in(pins: Pins, source: Blob | Checkout, name: str) -> str:
             raise InventoryError(f"The source has no readable {name}. Check source.") from None
 
     return str(pins.get(f"line {name} {source.identity}", look_up).facts["line"])
+
+
+def listing(pins: Pins, source: Blob | Checkout) -> dict[str, str]:
+    """Each file's checksum."""
+
+    def read() -> dict[str, str]:
+        with tempfile.TemporaryDirectory(dir=cache.folder("downloads")) as scratch:
+            if isinstance(source, Blob) and source.local:
+                trees.extract(str(source.local), f"{scratch}/src", programs.run)
+            top = Path(trees.unwrapped(f"{scratch}/src")) if os.listdir(scratch) else pins.downloads.tree(source)
+            files = [path for path in top.rglob("*") if path.is_file() and not path.is_symlink()]
+            return {
+                name: fs.sha256_of(str(top / name))
+                for p in files
+                if not (name := p.relative_to(top).as_posix()).startswith(".git/")
+            }
+
+    return pins.once(f"listing {source.identity}", read)
 
 
 def _resolve(url: str, ref: str) -> Pin:

@@ -1,9 +1,12 @@
 """The pins that depend on no board. They are made before any device is touched."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from pathlib import PurePosixPath
 
-from jetfleet.pins import models, sources
+from jetfleet.pins import assets, models, sources
 from jetfleet.pins.pins import Pins
+from jetfleet.settings.grants import Asset
+from jetfleet.settings.images import Image, Reference
 from jetfleet.settings.schema import Settings
 from jetfleet.settings.sources import Checkpoint, Model, Source
 from jetfleet.settings.values import Options
@@ -15,6 +18,8 @@ def resolve(pins: Pins, wanted: Options, settings: Settings) -> None:
         models.gguf(pins, model, settings)
     for checkpoint in wanted.find(Checkpoint):
         models.checkpoint(pins, checkpoint, settings)
+    for asset in (asset for asset in wanted.find(Asset) if asset.repo):
+        assets.blob(pins, asset, settings)
     for source in wanted.find(Source):
         sources.origin(pins, source, settings)
 
@@ -25,3 +30,14 @@ def require_files(pins: Pins, fleet: Iterable[Settings]) -> None:
         wanted: list[Model | Checkpoint] = [*settings.find(Model), *settings.find(Checkpoint)]
         for model in wanted:
             models.require_unless_pinned(pins, model)
+
+
+def names_in(wanted: Options) -> Iterator[str]:
+    """By which `lock --upgrade` knows the pins of these settings."""
+    yield from (
+        str((model.repo and model.name) or PurePosixPath(model.file or model.name)) for model in wanted.find(Model)
+    )
+    yield from (str(each.repo or PurePosixPath(str(each.folder))) for each in wanted.find(Checkpoint))
+    yield from (asset.repo for asset in wanted.find(Asset) if asset.repo)
+    yield from (source.git for source in wanted.find(Source) if source.git)
+    yield from (str(Reference.parse(image.name)) if image.registry else image.name for image in wanted.find(Image))

@@ -101,6 +101,13 @@ class Hosts:
             raise InventoryError("\n".join(f"{said} (for {some_of(hosts)})" for said, hosts in mistakes.items()))
         return [name for name in names if not self._declared[name]]
 
+    def require_services(self, wanted: Iterable[str]) -> None:
+        known = [task.settings for visit in self.visits.values() for task in visit.tasks]
+        known += [visit.device.settings for visit in self.visits.values()]
+        names = sorted({name for settings in known for name in (*settings.services, *settings.removed.services)})
+        for name in (name for name in wanted if name not in names):
+            raise InventoryError(f"--service {name} is no service of these hosts. They have: {', '.join(names)}.")
+
     def taken_up(self, names: Collection[str], by_any_operation: bool) -> list[str]:
         """Those of these hosts without settings for which the deploy file has work all the same."""
         self.on_each(names if self._file else (), self._declare)
@@ -120,6 +127,11 @@ class Hosts:
             Operation(host, key, tasks.get((name, key)), visit.run.secrets)
             for key in pyinfra_adapter.operations_of(host)
         ]
+        if services := visit.run.flags.services:
+            visit.tasks[:] = [task for task in visit.tasks if task.is_check or task.scope.narrowed(services).only]
+            for other in (each for each in operations if each.task not in visit.tasks):
+                pyinfra_adapter.pass_over(other.data.operation_meta)
+            operations = [each for each in operations if each.task in visit.tasks]
         return FileProgram(visit, operations, self._file, self._log)
 
     def _declare(self, visit: Visit) -> None:

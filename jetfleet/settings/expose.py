@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag,
 
 from jetfleet.errors import InventoryError
 from jetfleet.settings.secrets import Secret
-from jetfleet.settings.values import Number, Options, Size, Text, matching
+from jetfleet.settings.values import Number, Options, Size, Text, as_list, matching
 
 SHORTEST_KEY, LONGEST_KEY = 8, 512
 
@@ -44,10 +44,6 @@ class Tls(Options):
         return [line for line in self.pem.partition("PRIVATE KEY-----")[2].split("-----")[0].split() if len(line) > 16]
 
 
-def _as_list(value: object) -> object:
-    return value if isinstance(value, list | tuple) else [value]
-
-
 def _choice(value: object) -> object:
     if isinstance(value, dict | Tls) or value == "auto":
         return value
@@ -64,7 +60,7 @@ TlsChoice = Annotated[
 
 class Expose(Options):
     port: Annotated[Number, Field(ge=1, le=65535)]
-    api_key: Annotated[tuple[Secret, ...], Field(min_length=1), BeforeValidator(_as_list, Secret | list[Secret])]
+    api_key: Annotated[tuple[Secret, ...], Field(min_length=1), BeforeValidator(as_list, Secret | list[Secret])]
     """One secret, or several that all work, so that a key can be replaced with no gap."""
     address: Annotated[Text, AfterValidator(_address)] = "0.0.0.0"
     routes: tuple[Annotated[Text, matching(r"/[\w./~-]*\*?", "a path such as /v1/models, or /api/*")], ...] | None = (

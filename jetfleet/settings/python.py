@@ -4,24 +4,31 @@ import re
 from typing import Annotated, Literal
 
 from packaging.requirements import InvalidRequirement, Requirement
-from pydantic import AfterValidator, Discriminator, Tag, model_validator
+from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
 
-from jetfleet.settings.values import AptPackage, BaseUrl, Options, Text, matching, without_password
+from jetfleet.files.helper.host.libraries import LIBRARIES
+from jetfleet.settings.values import AptPackage, BaseUrl, Options, Text, VariableName, matching, without_password
+
+INHERITED = [name for name, library in LIBRARIES.items() if library.is_inherited]
 
 
 def _requirement(text: str) -> str:
     try:
-        url = None if re.fullmatch(r"\.\.?/\S+\.whl", text) else Requirement(text).url
+        is_bare = re.fullmatch(r"(git\+\w+|https?)://\S+", text)
+        url = text if is_bare else None if re.fullmatch(r"\.\.?/\S+\.whl", text) else Requirement(text).url
     except InvalidRequirement:
         raise ValueError(f"is {text!r}; wanted a requirement such as pillow or transformers>=4.40") from None
     if url:
-        without_password(url)
+        without_password(url.removeprefix("git+"))
     return text
 
 
 RequirementText = Annotated[Text, AfterValidator(_requirement)]
 RequirementsFile = Annotated[
-    Text, matching(r"(.*/)?(pyproject\.toml|[^/]+\.(txt|in))", "a list, a requirements file or a pyproject.toml")
+    Text,
+    matching(
+        r"(.*/)?(pyproject\.toml|setup\.(cfg|py)|[^/]+\.(txt|in))", "a list, a requirements file or a pyproject.toml"
+    ),
 ]
 Requirements = Annotated[
     Annotated[tuple[RequirementText, ...], Tag("[list]")] | Annotated[RequirementsFile, Tag("[file]")],
@@ -63,15 +70,27 @@ Backend = Literal["cuda", "cpu"]
 Extra = Annotated[Text, matching(r"\w[\w.-]*", "the name of an extra")]
 
 
-class VenvSettings(Options):
-    requirements: Requirements = ()
-    """A list, a requirements file or a pyproject.toml."""
+LibraryName = Annotated[Text, matching("|".join(INHERITED), f"one of {', '.join(INHERITED)}")]
+
+
+class VenvOptions(Options):
     extras: tuple[Extra, ...] = ()
-    """Of the pyproject.toml."""
+    """Of the project."""
     torch: Torch = "auto"
     """auto: the board's, if a requirement needs one. system: the board's in any case. install: never inherited."""
     backend: Backend = "cuda"
-    """Where torch has to prove itself."""
+    """Where torch and the other GPU libraries have to prove themselves."""
+    indexes: tuple[BaseUrl, ...] = ()
+    """More package indexes. A package that one of them has is taken from there alone."""
+    from_index: tuple[LibraryName, ...] = ()
+    """Libraries to install although the board has a build of its own."""
+    build_env: dict[VariableName, Text] = Field(default_factory=dict)
+    """Variables for the packages that are built from source."""
+
+
+class VenvSettings(VenvOptions):
+    requirements: Requirements = ()
+    """A list, a requirements file or a pyproject.toml."""
 
     @model_validator(mode="after")
     def _file_is_there(self) -> "VenvSettings":

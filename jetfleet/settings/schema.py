@@ -1,10 +1,13 @@
 """One host's settings. Each runtime adds its own keys to ServiceSettings."""
 
+import graphlib
 from typing import Annotated, Any, Generic, Literal, NamedTuple, TypeVar
 
 from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 
 from jetfleet.settings.expose import Expose
+from jetfleet.settings.grants import Grants
+from jetfleet.settings.logins import Login, Server
 from jetfleet.settings.python import VenvSettings
 from jetfleet.settings.requires import Requires
 from jetfleet.settings.secrets import Secret, TextOrSecret
@@ -26,7 +29,7 @@ ServiceName = Annotated[
 ]
 
 
-class ServiceSettings(Options):
+class ServiceSettings(Grants):
     runtime: str
     port: Annotated[Number, Field(ge=1024, le=65535)] = 8000
     """On 127.0.0.1."""
@@ -142,6 +145,8 @@ class HostSettings(Options, Generic[ServiceT]):
     delivery: Literal["device", "workstation"] = "device"
     """Who downloads sources, models, wheels and images."""
     mirrors: Mirrors = Mirrors()
+    logins: dict[Server, Login] = Field(default_factory=dict)
+    """For private package indexes, registries and file servers, by the server's name."""
     hf_token: Secret | None = None
     """For gated and private models."""
     sudo_password: Secret | None = None
@@ -173,6 +178,18 @@ class HostSettings(Options, Generic[ServiceT]):
         for name in (name for name in former if name in services or former.count(name) > 1):
             cause = "which is still a service. Set that to null" if name in services else "twice. Keep one"
             raise ValueError(f"has renamed_from: {name}, {cause}")
+        return services
+
+    @field_validator("services")
+    @classmethod
+    def _can_be_ordered(cls, services: dict[str, ServiceT]) -> dict[str, ServiceT]:
+        earlier = {name: [other for other in service.after if "." not in other] for name, service in services.items()}
+        for name, other in ((own, each) for own in earlier for each in earlier[own] if each not in services):
+            raise ValueError(f"has {name} after {other}, which is no service here. For a unit, write {other}.service")
+        try:
+            graphlib.TopologicalSorter(earlier).prepare()
+        except graphlib.CycleError as error:
+            raise ValueError(f"has services that wait for each other: {' > '.join(error.args[1])}") from None
         return services
 
     @field_validator("opencode")

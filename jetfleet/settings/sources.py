@@ -57,7 +57,7 @@ class Model(Options):
         return name if self.file or re.fullmatch(r"\w[\w .+-]*", name) else "model.gguf"
 
 
-def _on_the_hub(value: object) -> dict[str, str] | None:
+def on_the_hub(value: object) -> dict[str, str] | None:
     """From the address of a model's page or file, or from its name with the hub's before it."""
     address = value.get("url") if isinstance(value, dict) and list(value) == ["url"] else value
     if not (isinstance(address, str) and (found := HUB_ADDRESS.fullmatch(address))):
@@ -75,8 +75,8 @@ def _is_on_the_workstation(path: str, folder: Path) -> bool:
 
 
 def _spelled_out(value: object, info: ValidationInfo) -> object:
-    if on_the_hub := _on_the_hub(value):
-        return on_the_hub
+    if found := on_the_hub(value):
+        return found
     if not isinstance(value, str):
         return value
     if "://" in value:
@@ -87,7 +87,7 @@ def _spelled_out(value: object, info: ValidationInfo) -> object:
     ):
         return {"file": value}
     if is_file:
-        return _on_the_hub(f"hf.co/{value}") or {"file": value}
+        return on_the_hub(f"hf.co/{value}") or {"file": value}
     repo, _, quant = value.partition(":")
     return {"repo": repo, "quant": quant or None}
 
@@ -122,10 +122,10 @@ class Checkpoint(Options):
 
 
 def _repo_or_folder(value: object) -> object:
-    if on_the_hub := _on_the_hub(value):
-        if on_the_hub.pop("quant", "").lower().endswith(".gguf"):
+    if found := on_the_hub(value):
+        if found.pop("quant", "").lower().endswith(".gguf"):
             raise ValueError("is a GGUF file, which is for the llama_cpp and llamafarm runtimes")
-        return on_the_hub
+        return found
     return {"folder" if value.startswith((".", "/", "~")) else "repo": value} if isinstance(value, str) else value
 
 

@@ -105,6 +105,10 @@ def _bytes(value: object) -> object:
     return int(float(match[1]) * 1024 ** " KMG".index(match[2] or " "))
 
 
+def as_list(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
 def matching(pattern: str, wanted: str) -> AfterValidator:
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):

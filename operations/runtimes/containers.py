@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from jetfleet.engine.context import Context
 from jetfleet.engine.resource import Later, Resource
-from jetfleet.errors import Blocked
+from jetfleet.errors import Blocked, HostError
 from jetfleet.files.helper.host import docker
 from jetfleet.files.helper.host.facts import ImagePythonFacts
 from jetfleet.files.helper.store import images as on_board
@@ -21,12 +21,14 @@ from jetfleet.settings import images as settings
 
 def pinned(context: Context, wanted: settings.Image) -> Image:
     """One from a registry or from the workstation."""
-    machine, mirrors = context.board.machine, context.settings.mirrors
+    machine = context.board.machine
     if wanted.workstation:
-        return WorkstationImage(wanted.name, images.on_workstation(context.pins, wanted.name, machine))
+        facts = images.on_workstation(context.pins, wanted.name, machine).facts
+        return WorkstationImage(wanted.name, facts["digest"], declared=facts.get("volumes", ()))
     reference = settings.Reference.parse(wanted.name)
-    pin = images.in_registry(context.pins, reference, machine, mirrors)
-    return RegistryImage(wanted.name, pin.facts["digest"], pin, images.Repository.of(reference, mirrors))
+    pin = images.in_registry(context.pins, reference, machine, context.settings)
+    repository = images.Repository.of(reference, context.settings)
+    return RegistryImage(wanted.name, pin.facts["digest"], pin, repository, declared=pin.facts.get("volumes", ()))
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class InContainer:
                 raise Blocked(
                     f"This board has no image {wanted.name}.\nCopy it there, or set image: {{workstation: NAME}}."
                 )
-            return then(Image(wanted.name, found["id"]))
+            return then(Image(wanted.name, found["id"], declared=found["volumes"]))
 
         return (
             [Later(query(docker.find_image, wanted.name), look)] if wanted.board else then(pinned(self.context, wanted))
@@ -54,6 +56,8 @@ class InContainer:
 
     def with_python(self, image: Image, then: Callable[[Interpreter], list[Part]]) -> list[Part]:
         def look(facts: ImagePythonFacts | None) -> list[Part]:
+            if facts is not None and not facts:
+                raise HostError(f"{image.name} cannot run python3 on this board.\nChoose an image that has Python.")
             return then(Interpreter(**facts)) if facts else self._pending(image)
 
         return [Later(query(on_board.python, image.path), look)]

@@ -31,7 +31,7 @@ from jetfleet.operations.runtimes.base import (
 from jetfleet.operations.runtimes.edge_build import PLUGIN, native_build
 from jetfleet.pins import models, sources
 from jetfleet.pins.project import Project
-from jetfleet.pins.python import Needs
+from jetfleet.pins.resolution import Needs
 from jetfleet.settings.python import Torch
 from jetfleet.settings.sources import CheckpointSetting, Source, SourceSetting
 from jetfleet.settings.values import CMakeFlag, Number, Text, matching

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from pydantic import Field, model_validator
 
 from jetfleet.engine.context import Context
+from jetfleet.engine.resource import Resource
 from jetfleet.errors import HostError
 from jetfleet.files.helper.serving.formats import GpuProof
 from jetfleet.jetson.interpreter import Interpreter
@@ -24,7 +25,7 @@ from jetfleet.operations.runtimes.base import ON_LOOPBACK, Part, describe
 from jetfleet.operations.runtimes.llama_build import LIBRARIES, ON_GPU, UPSTREAM, OnLlamaCpp
 from jetfleet.pins import models, sources
 from jetfleet.pins.project import Project
-from jetfleet.pins.python import Needs
+from jetfleet.pins.resolution import Needs
 from jetfleet.settings.images import ImageSetting
 from jetfleet.settings.python import Extra, Torch
 from jetfleet.settings.sources import Checkpoint, CheckpointSetting, Source, SourceSetting
@@ -111,7 +112,7 @@ class LlamaFarm(OnLlamaCpp):
         rest = partial(self._with_python, context, tree, model, build, version)
         if not self.image:
             return rest(None)
-        meanwhile = (tree, model, build, *self._encoder_files(context).values())
+        meanwhile: list[Resource] = [tree, model, build, *self._encoder_files(context).values()]
         container = containers.InContainer(context, meanwhile, gpu=self.backend == "cuda")
         return container.with_image(self.image, lambda image: container.with_python(image, lambda p: rest((image, p))))
 

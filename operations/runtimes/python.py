@@ -7,6 +7,7 @@ from jetfleet.engine.context import Context
 from jetfleet.errors import HostError
 from jetfleet.jetson import torch as torches
 from jetfleet.jetson.interpreter import Interpreter
+from jetfleet.jetson.libraries import BUILD_VARIABLE, Inheritance
 from jetfleet.jetson.platform import Platform
 from jetfleet.jetson.torch import TorchBuild
 from jetfleet.operations.resources.host.user import BUILDER, User, gpu_user
@@ -14,8 +15,10 @@ from jetfleet.operations.resources.store.image import Image
 from jetfleet.operations.resources.store.venv import Venv
 from jetfleet.operations.runtimes.base import describe
 from jetfleet.pins.project import Project
-from jetfleet.pins.python import Needs, lock
-from jetfleet.settings.python import OwnTorch, Torch, VenvSettings
+from jetfleet.pins.python import lock
+from jetfleet.pins.resolution import Needs
+from jetfleet.pins.uv import Servers
+from jetfleet.settings.python import OwnTorch, Torch, VenvOptions, VenvSettings
 from jetfleet.settings.secrets import Secret
 
 OLDEST_FOR_UV = (3, 8)
@@ -30,14 +33,30 @@ def too_old(board: Platform) -> str | None:
 def named_venv(context: Context, settings: VenvSettings) -> Venv:
     if refusal := too_old(context.board):
         raise HostError(f"venvs.{context.name}: {refusal}")
-    needs = needs_of(Project.beside_inventory(context.pins), settings.requirements, settings.extras)
-    return venv(context, needs, settings.torch, settings.backend == "cuda", gpu_user(BUILDER.name, context.board))
+    project, user = Project.beside_inventory(context.pins), gpu_user(BUILDER.name, context.board)
+    return users_venv(context, project, settings.requirements, settings, user)
 
 
-def needs_of(project: Project, requirements: tuple[str, ...] | str | None, extras: tuple[str, ...]) -> Needs:
+def users_venv(
+    context: Context, project: Project, requirements: tuple[str, ...] | str | None, options: VenvOptions, user: User
+) -> Venv:
+    board = context.board
     if isinstance(requirements, tuple):
-        return Needs(project, requirements)
-    return Needs(project, files=None if requirements is None else (requirements,), extras=extras)
+        needs = Needs(project, requirements)
+    else:
+        needs = Needs(project, files=None if requirements is None else (requirements,), extras=options.extras)
+    installed = replace(torches.from_table(board, board.python), numpy_1=board.l4t_major < 38)
+    needs = replace(needs, inheritance=Inheritance.of(board, options.from_index), installed_torch=installed)
+    made = venv(context, needs, options.torch, options.backend == "cuda", user, indexes=options.indexes)
+    has_named_torch = made.torch.inherited and "torch" in made.locked.packages
+    service = context.settings.services[context.name].env if user.name != BUILDER.name else {}
+    variables = {name: v for name, v in service.items() if isinstance(v, str) and BUILD_VARIABLE.fullmatch(name)}
+    return replace(
+        made,
+        torch=installed if has_named_torch else made.torch,
+        inheritance=needs.inheritance,
+        build_env=variables | options.build_env,
+    )
 
 
 def venv(
@@ -48,11 +67,12 @@ def venv(
     user: User,
     inside: tuple[Image, Interpreter] | None = None,
     check: str = "",
+    indexes: tuple[str, ...] = (),
 ) -> Venv:
     image, python = inside or (None, context.board.python)
     build = torch if isinstance(torch, TorchBuild) else choose_torch(torch, context.board, python, gpu)
     needs = replace(needs, always_torch=needs.always_torch or torch != "auto")
-    locked = lock(context.pins, context.name, needs, python, build, context.settings.mirrors)
+    locked = lock(context.pins, context.name, needs, python, build, Servers.of(context.pins, context.settings, indexes))
     service = context.settings.services[context.name] if user.name != BUILDER.name else None
     env = {name: v.value if isinstance(v, Secret) else v for name, v in service.env.items()} if service else {}
     return Venv(context.name, locked, python, build, context.board, user, gpu, image, check, env)

@@ -30,6 +30,7 @@ from jetfleet.operations.runtimes.base import (
 from jetfleet.pins import folders, models
 from jetfleet.pins.images import is_pinned
 from jetfleet.pins.python import lock_additions
+from jetfleet.pins.uv import Servers
 from jetfleet.settings import images
 from jetfleet.settings.python import RequirementText
 from jetfleet.settings.sources import CheckpointSetting
@@ -195,8 +196,8 @@ class Vllm(Runtime):
         return ModelFiles(draft.name, models.checkpoint(context.pins, draft, context.settings).files)
 
     def _baked(self, context: Context, base: Image, inside: Interpreter) -> Image:
-        index, pins = context.settings.mirrors.python, context.pins
-        additions = lock_additions(pins, base.digest, self.pip, inside, index) if self.pip else None
+        servers, pins = Servers.of(context.pins, context.settings), context.pins
+        additions = lock_additions(pins, base.digest, self.pip, inside, servers) if self.pip else None
         additions = additions if additions and additions.packages else None
         paths = [self.beside_inventory(mod).resolve() for mod in self.mods]
         mods = tuple(Tree(path.name.removesuffix(".zip"), folders.as_blob(path, pins.private)) for path in paths)

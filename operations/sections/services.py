@@ -20,6 +20,7 @@ from jetfleet.operations.resources.serving.service_set import ServiceSet
 from jetfleet.operations.resources.serving.standing import Standings
 from jetfleet.operations.resources.store.folder import StoredFolder
 from jetfleet.operations.runtimes import base as runtime
+from jetfleet.operations.runtimes import grants
 from jetfleet.operations.runtimes.base import Runtime
 from jetfleet.operations.sections.base import Section
 
@@ -64,9 +65,12 @@ def _beside(services: dict[str, Runtime], context: Context, now: Standings) -> I
     def together(parts: list[Resource | Release]) -> Iterator[Part]:
         for resource in (part for part in parts if isinstance(part, Resource)):
             yield replace(resource, check_memory=check) if isinstance(resource, Pending) else resource
-        releases = [replace(part, needs=(*part.needs, *_needs(context))) for part in parts if isinstance(part, Release)]
+        releases = [grants.granted(part, context) for part in parts if isinstance(part, Release)]
+        releases = [replace(release, needs=(*release.needs, *_needs(context))) for release in releases]
         yield from wanted.service_set(context, releases, now, budget, check)
 
+    for name in own:
+        yield from grants.prerequisites(context.named(name))
     yield NoObstacles(services=tuple(own))
     yield from _when_known([part for name in own for part in own[name].resources(context.named(name))], together)
 

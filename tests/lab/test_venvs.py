@@ -19,6 +19,30 @@ override-dependencies = ["numpy>=2", "torch>=2.9"]
 """
 
 
+# As llama-cpp-python's does, it builds for the CPU with no word. As pycuda's does, it needs nvcc on the PATH.
+NVCC_BACKEND = """
+import importlib.util, os, shutil, zipfile
+def build_wheel(folder, *_, **__):
+    (stem, module), arguments = open("names").read().split(), os.environ.get("CMAKE_ARGS", "")
+    assert module != "pycuda" or shutil.which("nvcc"), "nvcc not in path"
+    cuda = "-DGGML_CUDA=on" in arguments.replace("ON", "on") and os.path.exists(os.environ.get("CUDACXX", ""))
+    facts = f"arguments={arguments!r}; torch={bool(importlib.util.find_spec('torch'))}"
+    with zipfile.ZipFile(f"{folder}/{stem}-py3-none-any.whl", "w") as wheel:
+        wheel.writestr(f"{module}/__init__.py", f"{facts}; llama_supports_gpu_offload = lambda: {cuda}")
+        wheel.writestr(f"{module}/autoinit.py", "")
+        wheel.writestr(f"{stem}.dist-info/METADATA", f"Metadata-Version: 2.1\\nName: {stem[:-2]}\\nVersion: 1\\n")
+        wheel.writestr(f"{stem}.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\n")
+        wheel.writestr(f"{stem}.dist-info/RECORD", "")
+    return f"{stem}-py3-none-any.whl"
+"""
+# Asked for a provider that it lacks, the real one warns and takes the CPU.
+ONNXRUNTIME = """
+class InferenceSession:
+    def __init__(self, model, providers): pass
+    def get_providers(self): return [*%r, "CPUExecutionProvider"]
+"""
+
+
 @pytest.fixture
 def fleet(fleet):
     del fleet.settings["services"]
@@ -155,6 +179,53 @@ def test_requirements_file_is_locked_and_moves_only_when_told(fleet, thor):
     assert set(moved["from"]) ^ set(moved["to"]) == {"moving 1", "moving 2"}
     fleet.deploy()
     assert imported(thor, "moving") == ["2 opt"]
+
+
+def test_gpu_libraries_are_built_with_the_toolkit_and_prove_themselves(fleet, thor):
+    index, shelves = fleet.lab.shelves.folder / "gpu-index", fleet.lab.shelves
+    wheels.publish(index, "nvcc-backend", wheels.Wheel("nvcc-backend", "1", files={"be.py": NVCC_BACKEND}))
+    for name, module in {"llama-cpp-python": "llama_cpp", "pycuda": "pycuda", "tracker": "tracker"}.items():
+        tools = ["nvcc-backend", *["torch"] * (name == "tracker")]
+        project = f'[project]\nname="{name}"\nversion="1"\n[build-system]\nrequires={tools}\nbuild-backend="be"\n'
+        stem = f"{name.replace('-', '_')}-1"
+        tree = write_files(fleet.folder / stem, {"pyproject.toml": project, "names": f"{stem} {module}"})
+        if name == "tracker":
+            git = shelves.add_git("acme/tracker", tree, "v1")
+        else:
+            wheels.publish(index, name, fleet.folder / shutil.make_archive(tree, "gztar", fleet.folder, stem))
+    for wheel in (
+        wheels.Wheel("onnxruntime", "1.20", files={"onnxruntime/__init__.py": ONNXRUNTIME % []}),
+        wheels.Wheel(
+            "onnxruntime-gpu", "1.20", files={"onnxruntime/__init__.py": ONNXRUNTIME % ["CUDAExecutionProvider"]}
+        ),
+        wheels.Wheel("faster-whisper", "1", ["onnxruntime>=1.14", "ctranslate2"]),
+        wheels.Wheel("ctranslate2", "4", files={"ctranslate2/__init__.py": "get_cuda_device_count = lambda: 0"}),
+    ):
+        wheels.publish(index, wheel.name, wheel)
+    fleet.lab.set_faults({"/gpu-index": {"login": "ci:p@ss word"}})
+    fleet.env["TOKEN"] = "p@ss word"
+    fleet.settings["logins"] = {shelves.address: {"user": "ci", "password": {"env": "TOKEN"}}}
+    thor.install(wheels.torch("2.9.0", "13.0", "110"))
+
+    del fleet.settings["venvs"]
+    wanted = ["llama-cpp-python", "pycuda", "tensorrt", "onnxruntime-gpu", "faster-whisper", "torch"]
+    wanted += ["tracker @ git+https://github.com/acme/tracker@v1"]
+    det = fleet.detector(requirements=wanted, indexes=[f"{shelves.url}/gpu-index"])
+    det["env"] |= {"CMAKE_ARGS": "-DGGML_CUDA=on -DMINE=1"}
+    assert "ctranslate2 does not work" in fleet.deploy(expect=1).only["error"]
+    wheels.publish(
+        index,
+        "ctranslate2",
+        wheels.Wheel("ctranslate2", "5", files={"ctranslate2/__init__.py": "get_cuda_device_count = lambda: 1"}),
+    )
+    fleet.jetfleet("lock", "--upgrade", "ctranslate2")
+    fleet.deploy()
+    script = "import llama_cpp, tracker, tensorrt; print(llama_cpp.arguments, tracker.torch, tensorrt.__file__[:4])"
+    python = thor.environment("det")["PATH"].partition(":")[0] + "/python"
+    assert thor.run(f"{python} -", script) == "-DGGML_CUDA=on -DMINE=1 True /usr"
+    lock = (fleet.folder / "jetfleet.lock").read_text()
+    assert git["ref"] in lock and "p%40ss" not in lock and "p@ss" not in lock
+    assert fleet.plan().changed == []
 
 
 @pytest.mark.upstream

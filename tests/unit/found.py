@@ -32,6 +32,7 @@ def service(record, /, **more):
         "trial": False,
         "enabled": True,
         "needs_reload": False,
+        "unwritable": [],
         "has_its_source": True,
         "state": "running",
         "holder": None,

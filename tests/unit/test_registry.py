@@ -10,7 +10,7 @@ import pytest
 from jetfleet.errors import HostError
 from jetfleet.pins.images import Repository
 from jetfleet.settings.images import Reference
-from jetfleet.settings.schema import Mirrors
+from jetfleet.settings.schema import Mirrors, Settings
 
 DOCUMENTS = {}
 
@@ -45,7 +45,7 @@ def test_tag_is_resolved_with_a_token():
     with HTTPServer(("127.0.0.1", 0), Registry) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         mirrors = Mirrors(images={"docker.io": f"http://127.0.0.1:{server.server_port}"})
-        repository = Repository.of(Reference.parse("a"), mirrors)
+        repository = Repository.of(Reference.parse("a"), Settings(mirrors=mirrors))
         pin = repository.describe("latest", "arm64")
         assert pin.facts["digest"] == IMAGE["digest"] and [file.path for file in pin.files] == ["config", "layer"]
         assert repository.blob(pin.files[1], with_token=True).token == "granted"

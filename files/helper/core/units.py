@@ -2,9 +2,10 @@
 
 import os
 import re
-from typing import List
+from typing import List, Sequence
 
-from . import fs, layout
+from . import fs, layout, process
+from .errors import Failure
 
 FOLDER = "/etc/systemd/system"
 TRIALS = "/run/systemd/system.control"
@@ -22,6 +23,19 @@ def boot_link(unit: str) -> str:
 def install(unit: str, text: str) -> bool:
     """Makes `text` all that systemd reads for the unit, and starts it at boot. Says whether anything had to change."""
     return any([fs.ensure_text(os.path.join(FOLDER, unit), text, 0o644), clear_overrides(unit), _enable(unit)])
+
+
+def require_understood(unit: str, text: str, directives: Sequence[str]) -> None:
+    """systemd passes over a setting that it does not know, or whose value it cannot read."""
+    if not directives:
+        return
+    path, lines = layout.volatile("verify", unit), text.splitlines()
+    fs.write_text(path, text)
+    said = process.attempt(["systemd-analyze", "verify", "--man=no", path])[1]
+    fs.remove(path)
+    for number, complaint in re.findall(rf"^\[?{re.escape(path)}:(\d+)\]?:? (.*)", said, re.MULTILINE):
+        if lines[int(number) - 1].partition("=")[0] in directives and not re.search("deprecated|uses ", complaint):
+            raise Failure(f"systemd does not take {lines[int(number) - 1]}: {complaint}\nCheck the service's unit.")
 
 
 def _enable(unit: str) -> bool:

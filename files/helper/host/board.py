@@ -6,7 +6,7 @@ import os
 from typing import List
 
 from ..core import fs, layout, process, systemd
-from . import interpreter, packages
+from . import interpreter, libraries, packages
 from .facts import BoardFacts, ToolkitFacts
 
 DEVICE_TREE = "/sys/firmware/devicetree/base"
@@ -20,7 +20,7 @@ def observe() -> BoardFacts:
         "compatible": fs.read_text(DEVICE_TREE + "/compatible"),
         "os_release": fs.read_text("/etc/os-release"),
         "machine": os.uname().machine,
-        "python": interpreter.observe(),
+        "python": {**interpreter.observe(), "libraries": libraries.observe(), "kernel": os.uname()[2:4]},
         "ram": process.memory("MemTotal"),
         "packages": packages.observe(["nvidia-l4t-core", "libnvinfer[0-9]*"]),
         "cuda_link": os.path.realpath(CUDA_LINK) if os.path.lexists(CUDA_LINK) else None,

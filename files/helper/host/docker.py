@@ -46,6 +46,7 @@ class FoundImage(TypedDict):
     is_stopped: bool
     """Whether Docker is installed and not running, so that nobody can tell."""
     id: Optional[str]
+    volumes: List[str]
 
 
 def is_running() -> bool:
@@ -83,7 +84,14 @@ def id_of(name: str) -> Optional[str]:
 
 def find_image(name: str) -> FoundImage:
     running = is_running()
-    return {"is_stopped": os.path.exists(DOCKER) and not running, "id": id_of(name) if running else None}
+    found = id_of(name) if running else None
+    volumes = sorted(config_of(found).get("Volumes") or ()) if found else []
+    return {"is_stopped": os.path.exists(DOCKER) and not running, "id": found, "volumes": volumes}
+
+
+def config_of(image: str) -> Json:
+    said = process.run(DOCKER, "image", "inspect", "--format={{json .Config}}", "--", image)
+    return dict(json.loads(said.splitlines()[-1]) or {})
 
 
 def folders() -> List[str]:

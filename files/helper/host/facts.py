@@ -1,6 +1,6 @@
 """What the helper reports of a board and of a Python."""
 
-from typing import Dict, List, Optional
+from typing import Dict, List, Optional, Tuple
 
 from ..core.typed import Json, TypedDict
 
@@ -12,7 +12,18 @@ class TorchFacts(TypedDict):
     numpy_1: bool
 
 
-class PythonFacts(TypedDict):
+class LibraryFacts(TypedDict):
+    version: str
+    numpy_1: bool
+
+
+class _OfTheBoard(TypedDict, total=False):
+    libraries: Dict[str, LibraryFacts]
+    kernel: Tuple[str, str]
+    """Its release and its version."""
+
+
+class PythonFacts(_OfTheBoard):
     path: str
     version: str
     machine: str

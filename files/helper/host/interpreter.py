@@ -44,11 +44,11 @@ def _torch() -> "Optional[TorchFacts]":
         "site": site,
         "versions": {**versions, "torch": said.get("__version__", "0")},
         "cuda": said.get("cuda"),
-        "numpy_1": not _contains(site + "/torch/lib/libtorch_python.so", BUILT_FOR_NUMPY_2),
+        "numpy_1": not contains(site + "/torch/lib/libtorch_python.so", BUILT_FOR_NUMPY_2),
     }
 
 
-def _contains(path: str, text: bytes) -> bool:
+def contains(path: str, text: bytes) -> bool:
     try:
         with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
             return content.find(text) >= 0

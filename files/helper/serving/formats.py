@@ -6,13 +6,14 @@ from ..core.typed import Json, TypedDict
 
 
 class HealthCheck(TypedDict, total=False):
-    """A `path` to request, or a `command` with the other keys."""
+    """A `path` to request, or a `command` with the other keys. It is empty for a service with no check."""
 
     path: str
     command: List[str]
     env: Dict[str, str]
     user: str
     folder: Optional[str]
+    groups: List[str]
 
 
 class _GpuAdvice(TypedDict, total=False):
@@ -28,6 +29,7 @@ class GpuProof(_GpuAdvice):
 
 class _GateOptions(TypedDict, total=False):
     every_port: bool
+    settling: int
     other_requests: Dict[str, Json]
 
 
@@ -61,6 +63,11 @@ class _ReleaseOptions(TypedDict, total=False):
     """What the process's command line ends with. None for a program that may change it."""
     memory: Optional[int]
     """The bytes that the memory budget gave it."""
+    writable: List[str]
+    after: List[str]
+    """The services that start before it."""
+    directives: List[str]
+    """The settings of its unit that the user has named."""
 
 
 class ReleaseRecord(_ReleaseOptions):

@@ -36,7 +36,7 @@ def prove(release: ReleaseRecord, progress: Progress, is_repair: bool = False) -
         answer = complete(release["port"] or 0, gate, gate["request"]) if gate["request"] else ""
         if not gate["request"]:
             # A health check may pass on what a process did just before it died.
-            time.sleep(SETTLING_SECONDS)
+            time.sleep(gate.get("settling") or SETTLING_SECONDS)
             _running(service, invocation)
         if gate.get("every_port"):
             _check_other_ports(service)

@@ -4,7 +4,7 @@ import os
 import pwd
 import struct
 from contextlib import suppress
-from typing import Dict, List, Set
+from typing import Dict, List, Optional, Set
 
 from ..core import fs, layout
 from . import releases
@@ -31,8 +31,16 @@ def set_all() -> None:
         entries = [(OWNER, 7, NO_ID), *((USER, 5, uid) for uid in sorted(uids))]
         entries += [(GROUP, 0, NO_ID), (MASK, 5, NO_ID), (OTHERS, 0, NO_ID)]
         acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHI", *entry) for entry in entries)
-        if (uids or os.path.exists(tree + "/.manifest.json")) and _acl(tree) != acl:
+        if (uids or os.path.exists(tree + "/.manifest.json")) and acl_of(tree) != acl:
             os.setxattr(tree, ACL, acl)
+
+
+def live_source(service: str, unless: str) -> Optional[Dict[str, str]]:
+    """The checksum of each file of the service's source, if the tree `unless` is still to be made."""
+    release = None if os.path.isdir(layout.stored(unless)) else Service(service).current()
+    path = release["summary"].get("source") if release else None
+    files = (fs.read_json(layout.stored(path, ".manifest.json")) or {}).get("files") if path else None
+    return files and {name: entry["sha256"] for name, entry in files.items() if "sha256" in entry}
 
 
 def _uids(service: Service) -> Set[int]:
@@ -41,12 +49,12 @@ def _uids(service: Service) -> Set[int]:
     return set()
 
 
-def _acl(tree: str) -> bytes:
+def acl_of(tree: str) -> bytes:
     with suppress(OSError):
         return os.getxattr(tree, ACL)
     return b""
 
 
 def _is_for(tree: str, uids: Set[int]) -> bool:
-    entries = set(struct.iter_unpack("<HHI", _acl(tree)[4:]))
+    entries = set(struct.iter_unpack("<HHI", acl_of(tree)[4:]))
     return entries >= {(MASK, 5, NO_ID), (OTHERS, 0, NO_ID), *((USER, 5, uid) for uid in uids)}

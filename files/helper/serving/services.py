@@ -11,7 +11,7 @@ from ..core import calls, fs, history, process, systemd, units
 from ..core.typed import TypedDict
 from ..host import ports
 from ..store import store
-from . import crashes, data, readers, releases, timeline
+from . import crashes, data, readers, releases, timeline, writers
 from .formats import GateRecord, HealthCheck, Hold, Milestone, ReleaseRecord
 
 HEALTH_SECONDS = 5
@@ -60,6 +60,7 @@ class FoundService(TypedDict):
     enabled: bool
     needs_reload: bool
     has_its_source: bool
+    unwritable: List[str]
     state: str
     holder: Optional[ports.PortHolder]
     process: Optional[Process]
@@ -84,8 +85,9 @@ def past() -> Dict[str, Past]:
     return found
 
 
-def observe(name: str, release: str, port: Optional[int], gate: GateRecord, needs: List[str]) -> FoundService:
-    service = releases.Service(name)
+def observe(wanted: ReleaseRecord) -> FoundService:
+    service = releases.Service(wanted["service"])
+    release, port, gate, needs = wanted["id"], wanted["port"], wanted["gate"], wanted["needs"]
     unit = calls.once("units", _units).get(service.unit) or systemd.show(service.unit, PROPERTIES)
     pid = int(unit["MainPID"])
     has_lost_drop_in = not all(map(os.path.lexists, unit.get("DropInPaths", "").split()))
@@ -100,6 +102,7 @@ def observe(name: str, release: str, port: Optional[int], gate: GateRecord, need
         "enabled": service.is_enabled(),
         "needs_reload": systemd.has_changed_on_disk(unit) or has_lost_drop_in or loaded(unit) not in (None, release),
         "has_its_source": readers.are_right(service, needs),
+        "unwritable": writers.closed_to(service.user, wanted.get("writable", [])),
         "state": unit["SubState"],
         "holder": ports.holder(port, pid) if port else None,
         "process": _process(service, unit, needs, condition(service, unit, port, gate)) if pid else None,
@@ -132,7 +135,10 @@ def health(port: Optional[int], check: HealthCheck) -> Optional[str]:
     """None if it is well, else "starting" or what it did."""
     if "path" in check:
         return _answers(port or 0, check["path"])
-    code, output = process.attempt(check["command"], check["env"], check["user"], check["folder"], COMMAND_SECONDS)
+    if not check:
+        return None
+    how = (check["env"], check["user"], check["folder"], COMMAND_SECONDS, check.get("groups", ()))
+    code, output = process.attempt(check["command"], *how)
     return f"its health command exits with {code}: {process.tail(output.splitlines(), 1).strip()}" if code else None
 
 

@@ -19,6 +19,7 @@ from . import (
     trial,
     watcher,
     way_back,
+    writers,
 )
 from .attempt import Result
 from .formats import ReleaseRecord, Repair, Step
@@ -36,11 +37,12 @@ def apply(progress: Progress, repairs: List[Repair], steps: List[Step], run: Run
         for step in steps:
             secrets_seen.remember(releases.secrets_of(step["release"]).values() if step["release"] else [])
             secrets_seen.remember(step["listener"]["keys"] if step["listener"] else [])
-        for repair in repairs:
+        actions = {repair["release"]["service"]: repair["process"] for repair in repairs}
+        for release in trial.in_starting_order([repair["release"] for repair in repairs]):
             try:
-                result["answers"].update(_repair(repair["release"], repair["process"], progress))
+                result["answers"].update(_repair(release, actions[release["service"]], progress))
             except Failure as failure:
-                result["errors"].append(f"service {repair['release']['service']}: {failure}")
+                result["errors"].append(f"service {release['service']}: {failure}")
         if steps:
             _change(steps, run, soak, result, progress)
         else:
@@ -71,7 +73,12 @@ def _change(steps: List[Step], run: RunRecord, soak: int, result: Result, progre
     if error and entry:
         probation.drop(entry)
     # Neither a full disk nor a file that cannot be written is the release's fault.
-    if isinstance(error, Failure) and is_at_stake and fs.free_bytes(layout.ROOT) > 2 * disk_reserve.SIZE:
+    if (
+        isinstance(error, Failure)
+        and change.has_begun
+        and is_at_stake
+        and fs.free_bytes(layout.ROOT) > 2 * disk_reserve.SIZE
+    ):
         attempt.hold(steps, error.service if isinstance(error, Rejected) else None, "it failed its health gate")
     if error:
         return
@@ -110,6 +117,7 @@ def _repair(release: ReleaseRecord, wanted: str, progress: Progress) -> Dict[str
         systemd.reload()
     lost = way_back.mend(release, service.user, progress) if wanted == "restart" else []
     readers.set_all()
+    writers.grant(release)
     if lost:
         raise Failure(
             f"{lost[0]} is damaged, and the board has no copy.\nDeploy the settings of release {release['id']}."

@@ -3,12 +3,12 @@
 from contextlib import suppress
 from typing import Dict, List, Sequence
 
-from ..core import fs, history, process, systemd
+from ..core import fs, history, process, systemd, units
 from ..core.errors import Failure, explain
 from ..core.history import RunRecord
 from ..core.typed import Progress
-from . import data, gate, gateway, readers, timeline
-from .formats import Step
+from . import data, gate, gateway, readers, timeline, writers
+from .formats import ReleaseRecord, Step
 from .releases import Service
 
 
@@ -33,11 +33,18 @@ def moves(step: Step) -> bool:
     return bool(step["data_from"] or not is_same)
 
 
+def in_starting_order(records: List[ReleaseRecord]) -> List[ReleaseRecord]:
+    names = {record["service"] for record in records}
+    first = [record for record in records if names.isdisjoint(record.get("after", []))] or records
+    return first + in_starting_order([record for record in records if record not in first]) if records else []
+
+
 class Trial:
     def __init__(self, steps: Sequence[Step], run: RunRecord, progress: Progress) -> None:
         self.steps, self.run, self.progress = steps, run, progress
+        self.has_begun = False
         self.outgoing = [Service(step["service"]) for step in steps if moves(step)]
-        self.candidates = [step["release"] for step in steps if step["release"] and moves(step)]
+        self.candidates = in_starting_order([step["release"] for step in steps if step["release"] and moves(step)])
         self.loans = [(Service(step["data_from"]), Service(step["service"])) for step in steps if step["data_from"]]
 
     def prepare(self) -> None:
@@ -53,9 +60,13 @@ class Trial:
         with suppress(*(() if any(step["release"] for step in self.steps) else (OSError,))):
             self._draft_states()
         readers.set_all()
+        for release in self.candidates:
+            units.require_understood(Service(release["service"]).unit, release["unit"], release.get("directives", []))
+            writers.grant(release)
 
     def attempt(self) -> Dict[str, str]:
         """All at once, because services trade ports and share memory. Returns their answers."""
+        self.has_begun = True
         for release in self.candidates:
             fs.write_text(Service(release["service"]).trial_file, release["unit"])
         if self.candidates:
@@ -93,6 +104,7 @@ class Trial:
             data.end_loan(old)
             data.hand_over(new)
         systemd.reload()
+        writers.revoke_unused()
         live = {release["service"]: dict(release["summary"], release=release["id"]) for release in self.candidates}
         history.append(self.run, {"event": "switched", "live": live, "removed": removed})
 
@@ -108,12 +120,16 @@ class Trial:
         for step in self.steps:
             Service(step["service"]).drop_unproven()
         systemd.reload()
+        writers.revoke_unused()
         try:
             gateway.apply(timeline.listeners())
         except (Failure, OSError) as error:
             errors.append(f"The gateway as it was does not work either: {explain(error)}")
         stopped = {service.name: service for service in self.outgoing + on_trial}
-        return [service for service in stopped.values() if fs.describe(service.unit_file)]
+        order = [
+            each["service"] for each in in_starting_order([r for r in map(Service.current, stopped.values()) if r])
+        ]
+        return [stopped[name] for name in dict.fromkeys([*order, *stopped]) if fs.describe(stopped[name].unit_file)]
 
     def go_back(self, errors: List[str]) -> bool:
         """Says whether there were earlier releases, and all serve again."""

@@ -1,16 +1,17 @@
 """Container images. Each has a tag that no registry can serve, and a store folder that records its id."""
 
+import base64
 import io
 import json
 import subprocess
 import tarfile
 from functools import partial
-from typing import Callable, Dict, List, Optional
+from typing import Callable, Dict, List, Optional, Sequence
 
 from ..core import calls, fs, layout, process
 from ..core.errors import Failure
 from ..core.typed import Progress, TypedDict
-from ..host import docker, interpreter
+from ..host import cuda_driver, docker, interpreter, torch_proof
 from ..host.docker import DOCKER, id_of, tag_of
 from ..host.facts import ImagePythonFacts
 from . import blobs, store, venvs
@@ -41,16 +42,22 @@ class Mod(TypedDict):
 
 
 def python(path: str) -> Optional[ImagePythonFacts]:
-    """None until the image is on the board."""
+    """None until the image is on the board, and empty for one that has no Python."""
     found: Optional[ImagePythonFacts] = fs.read_json(layout.stored(path, "python.json"))
     return found
 
 
-def pull(progress: Progress, path: str, name: str, layers: Dict[str, int]) -> None:
-    was_there, done = id_of(name), set()
+def pull(progress: Progress, path: str, name: str, layers: Dict[str, int], login: Optional[Sequence[str]]) -> None:
+    was_there, done, client = id_of(name), set(), [DOCKER]
+    if login:
+        # In the job's own folder, which is in memory and goes with the job.
+        server, auth = name.partition("/")[0], base64.b64encode(":".join(login).encode()).decode()
+        server = "https://index.docker.io/v1/" if server == "docker.io" else server
+        fs.write_json("./docker/config.json", {"auths": {server: {"auth": auth}}}, 0o600)
+        client += ["--config", "docker"]
     lines: List[str] = []
     with subprocess.Popen(
-        [DOCKER, "pull", "--", name], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=process.environment()
+        [*client, "pull", "--", name], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=process.environment()
     ) as child:
         for raw in child.stdout or ():
             lines.append(raw.decode(errors="replace").strip())
@@ -115,16 +122,28 @@ def bake(progress: Progress, path: str, user: str, base: str, additions: Optiona
     adopt(progress, path, image)
 
 
-def admit(progress: Progress, path: str, user: str, env: Dict[str, str]) -> None:
-    """Has the image's Python start for a service. Many Jetson images keep it under /root, which only root may enter."""
-    tag, program = tag_of(path), fs.read_json(layout.stored(path, "python.json"))["path"]
+def admit(progress: Progress, path: str, user: str, env: Dict[str, str], proves_gpu: bool) -> None:
+    """Has the image's Python start for a service, if it has one."""
+    facts = python(path)
+    if not facts:
+        return
 
-    def trouble(image: str) -> Optional[str]:
-        code, output = process.attempt(docker.command(image, user, [program, "-c", ""], env=env), env, seconds=300)
+    def trouble(image: str, *words: str) -> Optional[str]:
+        command = docker.command(image, user, [facts["path"], "-c", *(words or [""])], env=env)
+        code, output = process.attempt(command, env, seconds=300)
         return process.tail(output.splitlines(), 4) or f"  exit code {code}" if code else None
 
-    if not trouble(tag):
-        return
+    if trouble(tag_of(path)):
+        _open_root(progress, path, user, trouble)
+    proof = (calls.source_of(torch_proof), "cuda") if facts["torch"] else (calls.source_of(cuda_driver), "start")
+    failed = proves_gpu and trouble(tag_of(path), *proof)
+    if failed:
+        raise Failure(f"It cannot use the GPU, as {user}:\n{failed}\nIf the CPU is what you want, set backend: cpu.")
+
+
+def _open_root(progress: Progress, path: str, user: str, trouble: Callable[[str], Optional[str]]) -> None:
+    """Many Jetson images keep their Python under /root, which only root may enter."""
+    tag = tag_of(path)
     progress(f"opening it to {user}", 0, 0)
     opened = _with_layer(tag, ["chmod", "o+x", "/root"], lambda command: process.run(*command))
     still = trouble(opened)
@@ -145,7 +164,9 @@ def _with_layer(image: str, words: List[str], run: Callable[[List[str]], object]
     start = [DOCKER, "run", "--name", BAKING, "--network=none", "--user=0", f"--volume={layout.ROOT}:{layout.ROOT}:ro"]
     try:
         run([*start, "--entrypoint=" + words[0], image, *words[1:]])
-        return process.run(DOCKER, "commit", BAKING).split()[-1]
+        config = docker.config_of(image)
+        kept = [f"--change={key.upper()} {json.dumps(config.get(key) or [])}" for key in ("Entrypoint", "Cmd")]
+        return process.run(DOCKER, "commit", *kept, BAKING).split()[-1]
     finally:
         process.attempt([DOCKER, "rm", "--force", BAKING])
 
@@ -164,8 +185,9 @@ def _record(path: str, progress: Progress) -> None:
     tag = tag_of(path)
     look = ["--entrypoint=python3", tag, "-c", calls.source_of(interpreter)]
     code, output = process.attempt([DOCKER, "run", "--rm", *docker.WITH_GPU, *look], seconds=300)
-    if code:
+    has_none = code == 127 and "python3" in output and "not found" in output
+    if code and not has_none:
         process.attempt([DOCKER, "rmi", tag])
         raise Failure(f"The image cannot run python3 on this board:\n{process.tail(output.splitlines(), 4)}")
-    fs.write_text(store.staging(path) + "/python.json", output.splitlines()[-1])
+    fs.write_text(store.staging(path) + "/python.json", "{}" if has_none else output.splitlines()[-1])
     store.publish(path, image=id_of(tag))

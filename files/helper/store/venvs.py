@@ -8,11 +8,13 @@ from ..core import calls, fs, process
 from ..core.errors import Failure
 from ..core.typed import Progress, TypedDict
 from ..host import docker, torch_proof
-from . import blobs, store
+from . import blobs, build, source, store
 from .build_folder import BuildFolder, folder_of
 
 UV_OPTIONS = ["--no-config", "--offline", "--no-cache", "--no-python-downloads", "--color=never"]
 PROOF_SECONDS = 600
+LIBRARY_ADVICE = "Name an index with a Jetson build of it in indexes. If the CPU is what you want, set backend: cpu."
+MEMORY_PER_JOB = 2 << 30
 
 
 class Python(TypedDict):
@@ -30,35 +32,81 @@ class Proof(TypedDict):
     torch: Sequence[str]
     advice: str
     code: str
+    libraries: Dict[str, str]
+    """The Python that proves each."""
 
 
-def make(
-    progress: Progress,
-    path: str,
-    user: str,
-    uv: str,
-    python: Python,
-    files: Dict[str, str],
-    packages: Dict[str, str],
-    proof: Proof,
-) -> None:
+class Source(TypedDict):
+    """A package that has to be built."""
+
+    env: Dict[str, str]
+    tools: Optional[Dict[str, str]]
+    """With these it is built in sight of the venv, and so of its torch. With None it is built in isolation."""
+    archive: Optional[str]
+    """The checksum of a checkout, for one that comes from git."""
+    subdir: str
+
+
+class Contents(TypedDict):
+    files: Dict[str, str]
+    packages: Dict[str, str]
+    sources: Dict[str, Source]
+
+
+class _Making:
+    def __init__(self, work: BuildFolder, uv: str, image: Optional[str], contents: Contents) -> None:
+        self.work, self.uv, self.image, self.packages = work, uv, image, contents["packages"]
+        self.venv, self.wheels = os.path.join(work.folder, "venv"), shelve(work.folder, contents["files"])
+
+    def run(self, arguments: List[str], env: Optional[Dict[str, str]] = None) -> None:
+        variables = [f"{name}={value}" for name, value in {"TMPDIR": self.work.folder, **(env or {})}.items()]
+        command, work = ["env", *variables, self.uv, *arguments, *UV_OPTIONS], self.work
+        work.run(
+            docker.command(self.image, work.user, command, work.folder) if self.image else command,
+            as_root=bool(self.image),
+        )
+
+    def install(self, packages: Dict[str, str], *options: str, env: Optional[Dict[str, str]] = None) -> None:
+        if packages or options:
+            python = ["--python", self.venv + "/bin/python", "--compile-bytecode"]
+            self.run(["pip", "install", *python, *installing(self.wheels, packages), *options], env)
+
+    def build(self, name: str, how: Source) -> None:
+        self.work.progress("building " + name, 0, 0)
+        jobs, options, packages = str(build.job_count(MEMORY_PER_JOB)), [], {name: self.packages[name]}
+        env, folders = {"MAX_JOBS": jobs, "CMAKE_BUILD_PARALLEL_LEVEL": jobs}, [process.PATH]
+        if how["tools"] is not None:
+            env["PYTHONPATH"] = os.path.join(self.work.folder, "tools-" + name)
+            # What the venv has, numpy above all, is what the package has to be built against.
+            self.install(
+                {n: v for n, v in how["tools"].items() if n not in self.packages}, "--target", env["PYTHONPATH"]
+            )
+            options, folders = ["--no-build-isolation"], [env["PYTHONPATH"] + "/bin", *folders]
+        if how["archive"]:
+            tree = os.path.join(self.work.folder, "git-" + name)
+            source.extract(blobs.path_of(how["archive"]), tree, self.work.run)
+            env["SETUPTOOLS_SCM_PRETEND_VERSION"] = packages.pop(name)  # the checkout has no history
+            options += ["--no-sources", os.path.join(tree, "src", how["subdir"])]
+        env.update(how["env"])
+        env.setdefault("PATH", ":".join([env["CUDA_HOME"] + "/bin", *folders] if "CUDA_HOME" in env else folders))
+        self.install(packages, *options, env=env)
+
+
+def make(progress: Progress, path: str, user: str, uv: str, python: Python, contents: Contents, proof: Proof) -> None:
     fs.remove(folder_of(path))
-    work, image = BuildFolder(path, user, progress), python["image"]
-    venv, wheels = os.path.join(work.folder, "venv"), shelve(work.folder, files)
-
-    def run(*arguments: str) -> None:
-        command = ["env", "TMPDIR=" + work.folder, uv, *arguments, *UV_OPTIONS]
-        work.run(docker.command(image, user, command, work.folder) if image else command, as_root=bool(image))
-
+    work, image, sources = BuildFolder(path, user, progress), python["image"], contents["sources"]
+    making = _Making(work, uv, image, contents)
     progress("installing", 0, 0)
-    run("venv", "--system-site-packages", "--relocatable", "--python", python["path"], venv)
-    if packages:
-        run("pip", "install", "--python", venv + "/bin/python", "--compile-bytecode", *installing(wheels, packages))
+    making.run(["venv", "--system-site-packages", "--relocatable", "--python", python["path"], making.venv])
+    making.install({name: version for name, version in making.packages.items() if name not in sources})
+    _complete(making.venv, python["site"])
+    for name, how in sorted(sources.items()):
+        making.build(name, how)
     folder = store.staging(path)
-    os.rename(venv, folder)
+    os.rename(making.venv, folder)
     fs.remove(work.folder)
     try:
-        _complete(folder, python["site"])
+        process.run("chown", "-hR", "0:0", folder)
         progress("trying it", 0, 0)
         _prove(folder + "/bin/python", image, proof)
     except Failure:
@@ -81,7 +129,6 @@ def installing(wheels: str, packages: Dict[str, str]) -> List[str]:
 
 
 def _complete(folder: str, inherited: Optional[str]) -> None:
-    process.run("chown", "-hR", "0:0", folder)
     (site,) = glob.glob(folder + "/lib/*/site-packages")
     if inherited:
         # An image's torch may be in a venv of its own, which --system-site-packages does not reach.
@@ -107,6 +154,10 @@ def _prove(python: str, image: Optional[str], proof: Proof) -> None:
     trouble = run(calls.source_of(torch_proof), proof["device"], "numpy", *proof["torch"]) if proof["torch"] else None
     if trouble:
         raise Failure(f"torch fails a matrix product on {proof['device']}, as {user}:\n{trouble}\n{proof['advice']}")
+    for name, code in sorted(proof["libraries"].items()):
+        trouble = run(code)
+        if trouble:
+            raise Failure(f"{name} does not work, as {user}:\n{trouble}\n{LIBRARY_ADVICE}")
     trouble = proof["code"] and run(proof["code"])
     if trouble:
         raise Failure(f"`{proof['code']}` fails, as {user}:\n{trouble}")

@@ -20,6 +20,7 @@ FILES = (
     "opencode.json",
     "masked.json",
     "areas.json",
+    "writable.json",
     "helper.bytecode",
     "swap",
 )

@@ -33,7 +33,11 @@ def of_new_release(release: ReleaseRecord, found: FoundService, is_undo: bool) -
 
 
 def changed_parts(before: ReleaseRecord, after: ReleaseRecord) -> str:
-    parts = [name for name, value in after["summary"].items() if before["summary"].get(name) != value]
+    parts = [
+        name
+        for name in after["summary"] | before["summary"]
+        if before["summary"].get(name) != after["summary"].get(name)
+    ]
     if "runtime" in parts:
         return f"from {before['summary']['runtime']} to {after['summary']['runtime']}"
     # A variable that holds a path in the store only follows a part that is named already.
@@ -67,6 +71,8 @@ def _of_files(release: ReleaseRecord, found: FoundService, if_read: Action) -> I
         yield Drift("another release is on trial", "restart")
     if not found["has_its_source"]:
         yield Drift("its source is not readable by it alone")
+    for folder in found["unwritable"]:
+        yield Drift(f"may not write to {folder}")
     if not found["enabled"]:
         yield Drift("is not enabled at boot")
     if env is None:

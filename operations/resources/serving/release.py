@@ -1,7 +1,7 @@
 """A release: everything that makes one version of a service, rendered."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from jetfleet.files.helper.core import layout
@@ -10,6 +10,7 @@ from jetfleet.files.helper.serving.formats import GpuProof, HealthCheck, Release
 from jetfleet.jetson.platform import Platform
 from jetfleet.operations.resources.host.user import User, gpu_user
 from jetfleet.operations.resources.serving import records
+from jetfleet.operations.resources.serving.access import BOARDS_TMP, Access
 from jetfleet.operations.resources.serving.chat_api import Api
 from jetfleet.operations.resources.store.folder import StoredFolder, paths_of
 from jetfleet.rendering import render
@@ -39,6 +40,8 @@ class Gate:
     loopback: bool = True
     every_port: bool = False
     """Whether all that it listens on has to be on loopback, and not only the service's port."""
+    settling: int = 0
+    """For a service with no check at all: the seconds for which it has to keep running."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,9 @@ class Container:
     tag: str
     mounts: tuple[str, ...] = ()
     """Read-only, beside the store."""
+    volumes: tuple[str, ...] = ()
+    """Those that the image declares. Docker would delete them with the container, so they are kept in its home."""
+    options: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -69,6 +75,7 @@ class Release:
     groups: tuple[str, ...] = ()
     keeps_its_name: bool = True
     """Whether the process shows the command line and environment that it was started with."""
+    access: Access = field(default_factory=Access)
 
     @property
     def user(self) -> User:
@@ -82,11 +89,15 @@ class Release:
     def record(self) -> ReleaseRecord:
         gate, api = self.gate, self.api
         by_command: HealthCheck = {
-            "command": list(gate.command),
+            "command": ["/usr/bin/env", "--", *gate.command],
             "env": {"HOME": home_of(self.service), **self.variables},
             "user": self.user.name,
             "folder": self.folder,
+            "groups": list(self.access.groups),
         }
+        if self.container:
+            inside = [*docker.CLIENT, "exec", self.user.name, *gate.command]
+            by_command = {"command": inside, "env": {}, "user": "root", "folder": None}
         record: ReleaseRecord = {
             "service": self.service,
             "id": "ID",
@@ -96,7 +107,8 @@ class Release:
             "port": self.port,
             "gate": {
                 "seconds": gate.seconds,
-                "health": by_command if gate.command else {"path": gate.path},
+                "health": by_command if gate.command else {"path": gate.path} if gate.path else {},
+                "settling": gate.settling,
                 "loopback": gate.loopback,
                 "every_port": gate.loopback and gate.every_port,
                 "request": api.trial if api else None,
@@ -109,6 +121,9 @@ class Release:
             "cache": self.cache,
             "summary": self.summary,
             "arguments": list(self.command[1:]) if self.keeps_its_name else None,
+            "writable": list(self.access.writable),
+            "after": self.access.services_before,
+            "directives": list(self.access.directives),
         }
         return records.identified(record)
 
@@ -119,7 +134,9 @@ class Release:
             name=self.service,
             root=layout.ROOT,
             user=self.user.name,
-            groups=self.user.groups,
+            groups=list(dict.fromkeys([*self.user.groups, *self.access.groups])),
+            access=self.access,
+            volumes=[self._volume(path) for path in self.container.volumes] if self.container else [],
             env_file=layout.stored("services", self.service, "releases", release, ".env.jetson"),
             command=self._in_container(self.container, writable) if self.container else self.command,
             after_start=self.after_start,
@@ -141,8 +158,15 @@ class Release:
         options += [f"--volume={path}:{path}:ro" for path in (layout.ROOT, *container.mounts)]
         options += [f"--volume={path}:{path}" for path in writable]
         options += [f"--workdir={self.folder}"] if self.folder else []
+        kept = {path: self._volume(path) for path in container.volumes} | {path: path for path in self.access.writable}
+        options += [f"--mount=type=bind,source={source},target={target}" for target, source in kept.items()]
+        options += [f"--volume=/run/{user}/tmp:/tmp", f"--volume=/tmp:{BOARDS_TMP}:ro"] if self.access.sockets else []
         program, *arguments = self.command
-        return ("/bin/sh", "-c", AS_USER, user, *options, f"--entrypoint={program}", container.tag, *arguments)
+        options += [*container.options, *([f"--entrypoint={program}"] if program else [])]
+        return ("/bin/sh", "-c", self.access.docker_prelude() + AS_USER, user, *options, container.tag, *arguments)
+
+    def _volume(self, path: str) -> str:
+        return f"{home_of(self.service)}/volumes{path}"
 
 
 def service_user(service: str, board: Platform, groups: tuple[str, ...] = ()) -> User:

@@ -51,9 +51,7 @@ class ServiceSet(Resource[Found]):
 
     def observe(self, verify: bool) -> Query[Found]:
         ports = [aims.port_of(listener) for listener in self._listeners.values()]
-        served = (
-            query(services.observe, r["service"], r["id"], r["port"], r["gate"], r["needs"]) for _, r in self._served
-        )
+        served = (query(services.observe, record) for _, record in self._served)
         return both(query(on_board.observe, ports), each(served))
 
     def compare(self, found: Found) -> list[Change]:

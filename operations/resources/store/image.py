@@ -1,7 +1,9 @@
 """Container images, by where they come from."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import posixpath
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import accumulate
 from pathlib import Path
 
@@ -38,6 +40,9 @@ class Image(StoredFolder[docker.ImageDisk | None]):
 
     name: str
     digest: str
+    declared: Sequence[str] = field(default=(), kw_only=True, hash=False)
+    """Its VOLUMEs."""
+    proves_gpu: bool = field(default=False, kw_only=True)
 
     @property
     def path(self) -> str:
@@ -51,6 +56,13 @@ class Image(StoredFolder[docker.ImageDisk | None]):
     def tag(self) -> str:
         return docker.tag_of(self.path)
 
+    @property
+    def volumes(self) -> tuple[str, ...]:
+        paths = [posixpath.normpath(f"/{path}".replace("//", "/")) for path in self.declared]
+        for path in (path for path in paths if not re.fullmatch(r"(/[\w .+@-]+)+", path)):
+            raise HostError(f"{self.name} has the volume {path!r}, whose name jetfleet cannot keep data under.")
+        return tuple(path for path in paths if path != "/tmp")
+
     def prerequisites(self) -> list[Resource]:
         return [Docker()]
 
@@ -61,7 +73,7 @@ class Image(StoredFolder[docker.ImageDisk | None]):
         device.job(Job("image", self.label), images.adopt, self.path, self.digest)
 
     def admit(self, device: Device, user: User, env: Mapping[str, str]) -> None:
-        device.job(Job("image", self.label), images.admit, self.path, user.name, dict(env))
+        device.job(Job("image", self.label), images.admit, self.path, user.name, dict(env), self.proves_gpu)
 
 
 @dataclass(frozen=True)
@@ -96,7 +108,14 @@ class RegistryImage(Image):
         if device.settings.delivery == "device":
             layers = {file.sha256: file.size or 0 for file in self.pin.files[1:]}
             name = f"{self.repository.name}@{self.digest}"
-            device.job(Job(f"fetch-{self.digest[7:19]}", self.label), images.pull, self.path, name, layers)
+            device.job(
+                Job(f"fetch-{self.digest[7:19]}", self.label),
+                images.pull,
+                self.path,
+                name,
+                layers,
+                self.repository.login,
+            )
             return
         for file in self.pin.files:
             is_kept = device.pins.downloads.has(self.repository.blob(file, with_token=False))

@@ -8,6 +8,7 @@ from jetfleet.jetson.interpreter import Interpreter
 from jetfleet.jetson.tables import TOOLS
 from jetfleet.operations.resources.store.folder import StoredFolder
 from jetfleet.pins.python import locate
+from jetfleet.pins.uv import Servers
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,6 @@ class Tool(StoredFolder):
         return f"{self.folder}/{TOOLS[self.name][1]}"
 
     def create(self, device: Device) -> None:
-        requirement, index = f"{self.name}=={TOOLS[self.name][0]}", device.settings.mirrors.python
-        device.fetch(self.label, locate(device.pins, requirement, self.sha256, self.python, index))
+        requirement, servers = f"{self.name}=={TOOLS[self.name][0]}", Servers.of(device.pins, device.settings)
+        device.fetch(self.label, locate(device.pins, requirement, self.sha256, self.python, servers))
         device.job(Job("unpack", self.label), archives.unpack_wheel, self.path, self.sha256)

@@ -1,26 +1,36 @@
 """Source trees on a board, and folders of links that show a program the layout it expects."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from jetfleet.engine.connection import Job
+from jetfleet.engine.context import Context
 from jetfleet.engine.device import Device
 from jetfleet.engine.report import Change, Notes
 from jetfleet.engine.resource import Demands, Resource
+from jetfleet.files.helper.serving import readers
 from jetfleet.files.helper.store import trees
 from jetfleet.files.helper.store.source import Delivery
+from jetfleet.link.wire import NOTHING, Query, query
 from jetfleet.operations.resources.host.packages import Packages
 from jetfleet.operations.resources.host.user import BUILDER
 from jetfleet.operations.resources.store.folder import FoundFolder, StoredFolder, in_brief, require_local_files
+from jetfleet.pins import sources
 from jetfleet.pins.origins import Blob, Checkout
+from jetfleet.settings.sources import Source
 from jetfleet.text import fingerprint
+
+MOST_FILES = 50
 
 
 @dataclass(frozen=True)
-class Tree(StoredFolder):
+class Tree(StoredFolder[dict[str, str] | None]):
     name: str
     source: Blob | Checkout
     links: Mapping[str, str] = field(default_factory=dict)
+    listing: Callable[[], Mapping[str, str]] | None = field(default=None, compare=False)
+    """Gives each file's checksum, for a source whose changes a diff is to show."""
 
     @property
     def path(self) -> str:
@@ -38,7 +48,12 @@ class Tree(StoredFolder):
 
     def compare(self, found: FoundFolder) -> list[Change]:
         require_local_files(*([self.source] if found.is_lost else ()))
-        return super().compare(found)
+        diff = _changed_files(found.extra, self.listing()) if found.extra and self.listing else ""
+        return [replace(change, diff=diff) for change in super().compare(found)]
+
+    def observe_extra(self) -> Query[dict[str, str] | None]:
+        """The files of the source that the service has now."""
+        return query(readers.live_source, self.name, self.path) if self.listing else NOTHING
 
     def demands(self, found: FoundFolder) -> Demands:
         return Demands(downloads=[self.source] if found.is_missing else ())
@@ -67,6 +82,21 @@ class Links(StoredFolder):
 
     def create(self, device: Device) -> None:
         device.job(Job("links", self.label), trees.write, self.path, self.links, self.texts)
+
+
+def of_service(context: Context, source: Source) -> Tree:
+    origin = sources.origin(context.pins, source, context.settings)
+    return Tree(
+        context.name, origin, listing=partial(sources.listing, context.pins, origin) if context.flags.diff else None
+    )
+
+
+def _changed_files(before: Mapping[str, str], after: Mapping[str, str]) -> str:
+    changed = [name for name in sorted({*before, *after}) if before.get(name) != after.get(name)]
+    lines = [f"{'-' if name not in after else '~' if name in before else '+'} {name}" for name in changed]
+    return "".join(
+        f"{line}\n" for line in lines[:MOST_FILES] + [f"and {len(lines) - MOST_FILES} more"] * (len(lines) > MOST_FILES)
+    )
 
 
 def left_out(source: Blob | Checkout) -> list[str]:

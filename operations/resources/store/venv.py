@@ -5,22 +5,26 @@ from dataclasses import dataclass, field
 
 from jetfleet.engine.connection import Job
 from jetfleet.engine.device import Device
-from jetfleet.engine.report import Change
+from jetfleet.engine.report import Change, Notes
 from jetfleet.engine.resource import Demands, Phase, Resource
 from jetfleet.engine.verdict import Level, Verdict
 from jetfleet.files.helper.host import gpu
 from jetfleet.files.helper.host.facts import TorchFacts
+from jetfleet.files.helper.host.libraries import LIBRARIES
 from jetfleet.files.helper.store import blobs, venv_state, venvs
+from jetfleet.jetson import libraries
 from jetfleet.jetson.interpreter import Interpreter
+from jetfleet.jetson.libraries import Inheritance
 from jetfleet.jetson.platform import Platform
 from jetfleet.jetson.torch import TorchBuild
 from jetfleet.link.wire import Query, query
-from jetfleet.operations.resources.host.packages import Packages, cuda_toolkit
+from jetfleet.operations.resources.host.packages import TENSORRT, Packages, cuda_toolkit
 from jetfleet.operations.resources.host.user import BUILDER, User
 from jetfleet.operations.resources.store.folder import FoundFolder, StoredFolder, in_brief
 from jetfleet.operations.resources.store.image import Image
 from jetfleet.operations.resources.store.tool import Tool
 from jetfleet.pins.python import Locked
+from jetfleet.pins.python_files import checkout_of
 from jetfleet.text import fingerprint
 
 # A wheel stays in the downloads, and unpacks to two or three times its size.
@@ -42,6 +46,9 @@ class Venv(StoredFolder[dict[str, str]]):
     """More Python that has to run."""
     env: Mapping[str, str] = field(default_factory=dict, hash=False, repr=False)
     """The service's own, with which it is proved."""
+    inheritance: Inheritance | None = None
+    """For a user's project: the board's own libraries."""
+    build_env: Mapping[str, str] = field(default_factory=dict, hash=False)
     phase = Phase.BUILD
 
     @property
@@ -49,7 +56,9 @@ class Venv(StoredFolder[dict[str, str]]):
         files = {file.path: file.sha256 for file in self.locked.pin.files}
         place = (self.board.l4t, self.board.soc, self.python.path, self.python.minor, self.image and self.image.path)
         torch = self.locked.torch and (self.locked.torch, self.inherited, self.gpu)
-        return f"pythons/{fingerprint(files, self.locked.packages, place, torch)}"
+        compiler = self.board.toolkit.version if self._builds_with_cuda else None
+        more = (self.locked.git, self.locked.inherited, self._proofs, self.locked.sources and self.build_env, compiler)
+        return f"pythons/{fingerprint(files, self.locked.packages, place, torch, *[more] * any(more))}"
 
     @property
     def label(self) -> str:
@@ -67,20 +76,40 @@ class Venv(StoredFolder[dict[str, str]]):
     def uses_gpu(self) -> bool:
         return bool(self.locked.torch) and self.gpu and self.torch.has_cuda
 
+    @property
+    def _proofs(self) -> dict[str, str]:
+        return libraries.proofs(self.locked.packages, self.locked.inherited, self.gpu) if self.inheritance else {}
+
+    @property
+    def _builds_with_cuda(self) -> bool:
+        sources = self.locked.sources if self.inheritance and self.gpu else []
+        is_asked_for = any("CUDA" in name + value for name, value in self.build_env.items())
+        return bool(sources and (libraries.cuda_builds(sources) or self.locked.builds_with_torch or is_asked_for))
+
     def prerequisites(self) -> list[Resource]:
         if self.image:
             return [BUILDER, self.user, self.image]
         packages = ["ca-certificates", *(self.torch.packages if self.locked.torch else ())]
         packages += ["python3-distutils"] if self.python.release < (3, 10) else []
-        if any(not file.path.endswith(".whl") for file in self.locked.pin.files):
+        packages += [TENSORRT] if "tensorrt" in self.locked.inherited else []
+        if self.locked.sources:
             packages += ["build-essential", "python3-dev"]
-        toolkit = [cuda_toolkit(self.board)] if self.locked.torch and self.torch.needs_toolkit else []
+        needs_toolkit = (self.locked.torch and self.torch.needs_toolkit) or self._builds_with_cuda
+        toolkit = [cuda_toolkit(self.board)] if needs_toolkit else []
         return [BUILDER, self.user, Packages(tuple(packages)), *toolkit]
 
     def absence(self) -> str:
         torch = f", torch {self.locked.packages['torch']}" if "torch" in self.locked.packages else ""
         torch = f", the board's torch {self.torch.inherited['torch']}" if self.inherited else torch
-        return f"is missing for L4T {self.board.l4t} (packages: {len(self.locked.packages)}{torch})"
+        more = [f"the board's {name} {version}" for name, version in self.locked.inherited.items()]
+        more += [f"{name} has to prove itself" for name in self._proofs if name not in self.locked.inherited]
+        more += [f"{', '.join(self.locked.sources)} built with CUDA"] if self._builds_with_cuda else []
+        parts = "".join(f", {part}" for part in more)
+        return f"is missing for L4T {self.board.l4t} (packages: {len(self.locked.packages)}{torch}{parts})"
+
+    def notes(self, found: FoundFolder[dict[str, str]]) -> Notes:
+        said = self.inheritance.warnings(self.locked.packages) if self.inheritance and found.is_missing else []
+        return Notes(warnings=[f"{self.label}: {warning}" for warning in said])
 
     def observe_extra(self) -> Query[dict[str, str]]:
         """The versions of the packages that it holds."""
@@ -114,9 +143,27 @@ class Venv(StoredFolder[dict[str, str]]):
             if inherited
             else "Check torch, or run jetfleet doctor.",
             code=self.check,
+            libraries=self._proofs,
         )
         job = Job("venv", self.label, yielding=True)
-        device.job(job, venvs.make, self.path, BUILDER.name, uv, python, files, self.locked.packages, proof)
+        sources = {name: self._source(device, name) for name in self.locked.sources}
+        contents = venvs.Contents(files=files, packages=self.locked.packages, sources=sources)
+        device.job(job, venvs.make, self.path, BUILDER.name, uv, python, contents, proof)
+
+    def _source(self, device: Device, name: str) -> venvs.Source:
+        """One from git goes through the workstation, which has the keys for it."""
+        archive, git = None, self.locked.git.get(name)
+        if git:
+            checkout = checkout_of(git, device.settings.mirrors)
+            device.fetch(self.label, archive := device.pins.downloads.archive(checkout, device.progress(self.label)))
+        env = libraries.toolkit_variables(self.board) if self.gpu and self.board.cuda and not self.image else {}
+        env |= libraries.cuda_builds([name]).get(name, {}) if self.gpu and self.inheritance else {}
+        return venvs.Source(
+            env=env | dict(self.build_env),
+            tools=self.locked.build_tools(name) if self.locked.torch else None,
+            archive=archive.sha256 if archive else None,
+            subdir=git["subdir"] if git else "",
+        )
 
     def _check_inherited_torch(self, device: Device) -> Iterator[Verdict]:
         if self.uses_gpu and self.inherited and not self.image:
@@ -125,12 +172,13 @@ class Venv(StoredFolder[dict[str, str]]):
             yield torch_runs(device, self.python.path, self.inherited, "fail", public)
 
     def _changed_packages(self, installed: dict[str, str]) -> Iterator[str]:
-        wanted = self.locked.packages
+        wanted, found = self.locked.packages, self.inheritance.found if self.inheritance else {}
+        kept = [*self.locked.torch, *(package for name in found for package in LIBRARIES[name].packages)]
         for name in sorted(wanted | installed, key=lambda name: (name not in ("torch", "numpy"), name)):
             if name not in installed:
                 yield f"{name} was removed"
             elif name not in wanted:
-                hides = ", and hides the board's" if name in self.locked.torch else ""
+                hides = ", and hides the board's" if name in kept else ""
                 yield f"{name} {installed[name]} was installed by hand{hides}"
             elif installed[name] != wanted[name]:
                 yield f"{name} is {installed[name]}; wanted {wanted[name]}"

@@ -1,0 +1,14 @@
+all:
+  hosts:
+    orin-01:
+  vars:
+    ansible_user: nvidia
+    jetfleet:
+      services:
+        camera:
+          runtime: command
+          source: ./app
+          command: python app.py
+          hardware: [camera]
+          writable: [/data/recordings]
+          env: {RECORDINGS: /data/recordings}

@@ -1,0 +1,113 @@
+"""Letting services write to the board's own folders. An ACL does it, so the owner stays and it can be taken back."""
+
+import os
+import pwd
+import struct
+from contextlib import suppress
+from typing import Dict, Iterable, List
+
+from ..core import fs, layout, process
+from ..core.errors import Failure
+from ..core.typed import TypedDict
+from . import readers, releases
+from .formats import ReleaseRecord
+
+LEDGER = layout.stored("writable.json")
+
+
+class Grant(TypedDict):
+    users: List[int]
+    before: str
+    """The folder's own ACL, as getfacl printed it."""
+    parents: List[str]
+    """The folders above it that had to be opened for passing through."""
+
+
+def closed_to(user: str, folders: Iterable[str]) -> List[str]:
+    with suppress(KeyError):
+        return [folder for folder in folders if not _is_open(folder, user)]
+    return list(folders)
+
+
+def grant(release: ReleaseRecord) -> None:
+    user = releases.Service(release["service"]).user
+    for folder in closed_to(user, release.get("writable", [])):
+        _make(folder)
+        if not _is_open(folder, user):
+            _open(folder, user)
+
+
+def revoke_unused() -> None:
+    """Of what no proven release has."""
+    ledger = _ledger()
+    live = [(service.user, service.current()) for service in map(releases.Service, releases.names())] if ledger else []
+    wanted = {(folder, _uid(user)) for user, record in live if record for folder in record.get("writable", [])}
+    for folder, given in list(ledger.items()):
+        gone = [uid for uid in given["users"] if (folder, uid) not in wanted]
+        # On a disk that is not mounted just now, it is taken back at a later switch.
+        if not (gone and os.path.isdir(folder)):
+            continue
+        for uid in gone:
+            process.attempt(["setfacl", "-RP", "-x", f"u:{uid},d:u:{uid}", "--", os.path.realpath(folder)])
+            for parent in given["parents"]:
+                if not any(other.startswith(parent + "/") and who == uid for other, who in wanted):
+                    process.attempt(["setfacl", "-x", f"u:{uid}", "--", parent])
+            given["users"].remove(uid)
+        if not given["users"]:
+            process.attempt(["setfacl", "-k", "--set", given["before"], "--", folder])
+            del ledger[folder]
+        with suppress(OSError):
+            fs.write_json(LEDGER, ledger, 0o600)
+        # A folder inside this one, or around it, may have had the same entries.
+        for record in (record for _, record in live if record):
+            with suppress(Failure):
+                grant(record)
+        ledger.update(_ledger())
+
+
+def _ledger() -> Dict[str, Grant]:
+    return dict(fs.read_json(LEDGER) or {})
+
+
+def _uid(user: str) -> int:
+    with suppress(KeyError):
+        return pwd.getpwnam(user).pw_uid
+    return -1
+
+
+def _is_open(folder: str, user: str) -> bool:
+    entries = set(struct.iter_unpack("<HHI", readers.acl_of(folder)[4:]))
+    if entries >= {(readers.USER, 7, pwd.getpwnam(user).pw_uid), (readers.MASK, 7, readers.NO_ID)}:
+        return True
+    # A disk with no ACLs, such as one with exFAT, may be mounted so that the user can write.
+    return os.path.isdir(folder) and not entries and process.attempt(["test", "-w", folder], user=user)[0] == 0
+
+
+def _make(folder: str) -> None:
+    waiting = ["systemd-run", "--quiet", "--wait", "--collect", f'--property=RequiresMountsFor="{folder}"', "true"]
+    if process.attempt(waiting, seconds=120)[0]:
+        raise Failure(f"The disk of {folder} cannot be mounted.\nCheck the disk, and its line in /etc/fstab.")
+    # With its parent missing too, its disk is probably not there, and the board's own would fill up.
+    if not os.path.isdir(os.path.dirname(folder)):
+        raise Failure(f"This board has no folder {os.path.dirname(folder)}.\nMount its disk, or make the folder.")
+    os.makedirs(folder, exist_ok=True)
+
+
+def _open(folder: str, user: str) -> None:
+    ledger, uid, real = _ledger(), _uid(user), os.path.realpath(folder)
+    before = ",".join(process.run("getfacl", "--omit-header", "--no-effective", "-pn", "--", real).split())
+    given = ledger.setdefault(folder, {"users": [], "before": before, "parents": []})
+    above = [real[:end] for end in range(1, len(real)) if real[end] == "/"]
+    closed = [path for path in above if not os.stat(path).st_mode & 0o001 and not real.startswith("/home/")]
+    given["users"], given["parents"] = sorted({*given["users"], uid}), sorted({*given["parents"], *closed})
+    fs.write_json(LEDGER, ledger, 0o600)
+    # What the service makes there is the folder's owner's to read and delete too.
+    code, output = process.attempt(["setfacl", "-m", f"d:u:{uid}:rwx,d:u:{os.stat(real).st_uid}:rwx", "--", real])
+    if code:
+        raise Failure(
+            f"{folder} cannot be opened to {user}:\n{process.tail([output])}\n"
+            "Its file system may have no ACLs. Use ext4, or mount it with umask=002 and a gid that is in groups."
+        )
+    for path in closed:
+        process.run("setfacl", "-m", f"u:{uid}:x", "--", path)
+    process.attempt(["setfacl", "-RP", "-m", f"u:{uid}:rwX", "--", real])

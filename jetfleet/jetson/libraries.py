@@ -1,0 +1,93 @@
+"""Which of a board's own Python libraries a venv keeps, and what the libraries in a venv ask of the board."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+from jetfleet.files.helper.host.facts import LibraryFacts
+from jetfleet.files.helper.host.libraries import LIBRARIES, WITH_CPU_TWIN
+from jetfleet.jetson.platform import Platform
+
+# The service's variables that a build sees. The others would make a new venv each time that one of them changes.
+BUILD_VARIABLE = re.compile(
+    r"(CMAKE|SKBUILD|NVCC|FORCE|BUILD|USE|WITH|CUPY|GGML)_\w+|CUDA(CXX|ARCHS|FLAGS|HOSTCXX|_HOME|_ROOT|_PATH|_INC_DIR)|"
+    r"CC|CXX|(C|CXX|CPP|LD)FLAGS|CPATH|LIBRARY_PATH|PKG_CONFIG_PATH|TORCH_CUDA_ARCH_LIST|MAX_JOBS"
+)
+# The index numbers OpenCV and TensorRT with a fourth part for its own builds, which a requirement may name.
+NUMBERED_BUILDS = {"opencv": 100, "tensorrt": 100}
+FIRST_TENSORRT_FOR_NUMPY_2 = 10
+
+
+@dataclass(frozen=True)
+class Inheritance:
+    found: Mapping[str, LibraryFacts] = field(default_factory=dict, hash=False)
+
+    @classmethod
+    def of(cls, board: Platform, from_index: Collection[str]) -> "Inheritance":
+        found = dict(board.python.libraries)
+        if board.tensorrt:  # apt has its Python package, if the board does not yet
+            is_old = int(board.tensorrt.partition(".")[0]) < FIRST_TENSORRT_FOR_NUMPY_2
+            found["tensorrt"] = {"version": board.tensorrt, "numpy_1": is_old}
+        return cls({name: facts for name, facts in sorted(found.items()) if name not in from_index})
+
+    def versions(self, name: str) -> list[str]:
+        """By which a requirement may know the board's build."""
+        version = self.found[name]["version"]
+        builds = range(NUMBERED_BUILDS.get(name, 0) * (version.count(".") == 2))
+        return [version, *(f"{version}.{build}" for build in builds[1:])]
+
+    def meeting(self, packages: Collection[str]) -> list[str]:
+        return [name for name in self.found if not set(LIBRARIES[name].packages).isdisjoint(packages)]
+
+    @property
+    def for_numpy_1(self) -> list[str]:
+        return [name for name, facts in self.found.items() if facts["numpy_1"]]
+
+    def describe(self, names: Collection[str]) -> str:
+        return " and ".join(f"{name} {self.found[name]['version']}" for name in names)
+
+    def warnings(self, packages: Mapping[str, str]) -> list[str]:
+        hidden = [
+            f"{other} hides the board's own {LIBRARIES[name].module}, which is built for the Jetson."
+            for name in self.found
+            for other in LIBRARIES[name].other_names
+            if other in packages
+        ]
+        broken = f"It needs numpy 2, with which the board's {self.describe(self.for_numpy_1)} does not import."
+        return hidden + [broken] * (bool(self.for_numpy_1) and has_numpy_2(packages))
+
+
+def has_numpy_2(versions: Mapping[str, str]) -> bool:
+    return int(versions.get("numpy", "1").partition(".")[0]) >= 2
+
+
+def cpu_twins(packages: Collection[str]) -> dict[str, str]:
+    """The CPU builds among these that would overwrite a GPU build, each with that."""
+    pairs = (LIBRARIES[name].packages for name in WITH_CPU_TWIN)
+    return {cpu: gpu for gpu, cpu in pairs if gpu in packages and cpu in packages}
+
+
+def proofs(packages: Collection[str], inherited: Collection[str], gpu: bool) -> dict[str, str]:
+    """The Python that has to run in a venv, by library."""
+    found = {}
+    for name, library in LIBRARIES.items():
+        for_the_gpu = library.packages[:1] if name in WITH_CPU_TWIN else library.packages
+        if name in inherited or (gpu and library.proof and any(package in packages for package in for_the_gpu)):
+            found[name] = f"import {library.module}\n{library.proof * gpu}"
+    return found
+
+
+def cuda_builds(sources: Collection[str]) -> dict[str, dict[str, str]]:
+    """Those of these packages that compile CUDA code, each with the variables that it needs for that."""
+    known = {package: library.build for library in LIBRARIES.values() for package in library.packages}
+    return {name: build for name in sources if (build := known.get(name)) is not None}
+
+
+def toolkit_variables(board: Platform) -> dict[str, str]:
+    home, arch = board.toolkit.home, board.cuda_arch
+    return {
+        **dict.fromkeys(("CUDA_HOME", "CUDA_ROOT", "CUDA_PATH", "CUDAToolkit_ROOT"), home),
+        "CUDACXX": f"{home}/bin/nvcc",
+        "CUDAARCHS": arch,
+        "TORCH_CUDA_ARCH_LIST": f"{arch[:-1]}.{arch[-1]}",
+    }

@@ -1,0 +1,30 @@
+"""The exact file that an asset stands for."""
+
+import re
+from pathlib import PurePosixPath
+from urllib.parse import unquote, urlsplit
+
+from jetfleet import cache
+from jetfleet.errors import InventoryError
+from jetfleet.pins import models
+from jetfleet.pins.origins import Blob
+from jetfleet.pins.pins import Pins
+from jetfleet.settings.grants import Asset
+from jetfleet.settings.logins import with_login
+from jetfleet.settings.schema import Settings
+from jetfleet.settings.sources import Checkpoint
+
+
+def blob(pins: Pins, asset: Asset, settings: Settings) -> Blob:
+    if asset.url and asset.sha256:
+        url, name = settings.mirrors.http_url(asset.url), PurePosixPath(unquote(urlsplit(asset.url).path)).name
+        whole = with_login(url, settings.logins)
+        return Blob(
+            name if re.fullmatch(r"\w[\w .+-]*", name) else "file", asset.sha256, url=whole, is_private=whole != url
+        )
+    if asset.repo:
+        return models.file_on_hub(pins, Checkpoint(repo=asset.repo, revision=asset.revision), str(asset.file), settings)
+    path = asset.beside_inventory(str(asset.file))
+    if path.resolve() in {each.resolve() for each in pins.private}:
+        raise InventoryError(f"{path} is a secret, and every user of a board can read an asset. Give it in env.")
+    return Blob(path.name, cache.sha256_of(path), path.stat().st_size, local=path)

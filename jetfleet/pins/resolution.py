@@ -1,0 +1,236 @@
+"""Resolving one venv's packages around the torch and the other libraries that suit the board."""
+
+import email
+import os
+import re
+import shutil
+import zipfile
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from packaging.markers import Marker
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.version import Version
+
+from jetfleet.files.helper.core.errors import Failure
+from jetfleet.files.helper.host.libraries import LIBRARIES
+from jetfleet.jetson import libraries
+from jetfleet.jetson.libraries import Inheritance
+from jetfleet.jetson.tables import ADDED_PACKAGES
+from jetfleet.jetson.torch import FAMILY, TorchBuild
+from jetfleet.pins.lockfile import Pin
+from jetfleet.pins.pins import Pins
+from jetfleet.pins.project import Project, is_worked_out_by_its_build, uv_settings
+from jetfleet.pins.python_files import (
+    NO_SUCH_BUILD,
+    as_pin,
+    on_workstation,
+)
+from jetfleet.pins.uv import Package, Resolver
+
+TORCH_WHEEL = re.compile(
+    r"""(?:^|["'])[ \t]*(?:torch\w*\s*@\s*)?"""
+    r"""((?:https?://|\.\.?/)(?:[^\s"']*/)?(torch|torchvision|torchaudio)-\d[^\s"'/]*\.whl[^\s"';]*)(?:\s*;([^#\n]*))?""",
+    re.MULTILINE,
+)
+LOGIN_FOR_GIT = re.compile(r"git\+https?://[^/\s]*@")
+
+
+@dataclass(frozen=True)
+class Needs:
+    project: Project
+    requirements: tuple[str, ...] = ()
+    files: tuple[str, ...] | None = ()
+    """In the project. None stands for whichever of the usual files it has."""
+    extras: tuple[str, ...] = ()
+    overrides: tuple[str, ...] = ()
+    always_torch: bool = False
+    excluded: tuple[str, ...] = ()
+    is_ours: bool = False
+    """Whether jetfleet chose the project, and so has to choose the versions that it leaves open."""
+    inheritance: Inheritance | None = None
+    """For a user's project: the board's own libraries."""
+    installed_torch: TorchBuild | None = None
+    """What goes with a wheel of torch that the requirements name."""
+
+    @property
+    def texts(self) -> list[str]:
+        return [*self.requirements, *self.project.texts(self.files)]
+
+
+@dataclass
+class Resolution:
+    pins: Pins
+    needs: Needs
+    resolver: Resolver
+    torch: TorchBuild
+    constraints: tuple[str, ...] = ()
+    _named: Sequence[str] = ()
+
+    def pin(self, key: str) -> Pin:
+        inheritance = self.needs.inheritance or Inheritance()
+        if LOGIN_FOR_GIT.search(" ".join(self.needs.texts)):
+            raise Failure(
+                "A git address has a login, which would show in process lists. Use SSH or a credential helper."
+            )
+        self._take_named_wheels()
+        for name in inheritance.found:
+            for package in LIBRARIES[name].packages:
+                self.resolver.stub(package, *inheritance.versions(name))
+        packages = self._with_one_build_of_each(self._with_suitable_numpy(inheritance))
+        pin = as_pin(self.pins, key, packages, self.needs.project, self.resolver)
+        if torch := [name for name in FAMILY if name in packages]:
+            pin.facts["torch"] = torch
+        # One that the requirements name by its address is installed all the same.
+        if met := inheritance.meeting(packages.keys() - pin.facts["packages"].keys()):
+            pin.facts["inherited"] = {name: inheritance.found[name]["version"] for name in met}
+        return pin
+
+    def _take_named_wheels(self) -> None:
+        """`torch @ ADDRESS` says which wheel is the torch."""
+        markers, wheels = self.resolver.interpreter.markers, {}
+        for address, name, marker in TORCH_WHEEL.findall("\n".join(self.needs.texts)):
+            with suppress(ValueError):  # uv says what is wrong with the marker
+                if not marker.strip() or Marker(re.sub(r'",\s*$|"\s*]\s*$', "", marker)).evaluate(markers):
+                    wheels[name] = address if "://" in address else str(self.needs.project.folder / address)
+        if "torch" in wheels:
+            self.torch = replace(self.needs.installed_torch or TorchBuild(), index=None, wheels=(), versions=())
+        inherited = {name: version for name, version in self.torch.inherited.items() if name not in wheels}
+        self.torch = replace(self.torch, inherited=inherited, wheels=(*self.torch.wheels, *wheels.values()))
+        self._named = list(wheels)
+
+    def _with_suitable_numpy(self, inheritance: Inheritance) -> dict[str, Package]:
+        """A library of the board's can be imported whether or not it is required, so numpy suits it if it can."""
+        advice = "The board has {}. Loosen the requirement, or name the library in from_index."
+        try:
+            packages = self._packages()
+        except Failure as failure:
+            named = inheritance.meeting(re.findall(r"[a-z][\w-]+", str(failure)))
+            raise Failure(
+                f"{failure}\n{advice.format(inheritance.describe(named))}" if named else str(failure)
+            ) from None
+        if not (inheritance.for_numpy_1 and libraries.has_numpy_2({n: p.version for n, p in packages.items()})):
+            return packages
+        try:
+            self.constraints = ("numpy<2",)
+            return self._packages()
+        except Failure as failure:
+            if required := [name for name in inheritance.meeting(packages) if name in inheritance.for_numpy_1]:
+                raise Failure(f"{failure}\n{advice.format(inheritance.describe(required) + ', for numpy 1')}") from None
+            self.constraints = ()
+            return packages
+
+    def _with_one_build_of_each(self, packages: dict[str, Package]) -> dict[str, Package]:
+        twins = libraries.cpu_twins([name for name, package in packages.items() if package.file])
+        for cpu, gpu in twins.items():
+            self.resolver.stub(cpu, Version(packages[gpu].version).base_version)
+        return self._packages() if twins else packages
+
+    def _packages(self) -> dict[str, Package]:
+        # First with any torch at all, only to learn whether one is wanted.
+        for name in FAMILY:
+            self.resolver.stub(name, NO_SUCH_BUILD)
+        packages = self._resolve([], [], [*self._overrides(without=FAMILY), *FAMILY])
+        # transformers does not ask for torch, but imports the one that it finds.
+        sees_torch = "transformers" in packages and bool(self.torch.inherited)
+        wanted = [name for name in FAMILY if name in packages]
+        if not (wanted or sees_torch or self.needs.always_torch):
+            return packages
+        # That numpy has no wheels for later Pythons.
+        if "numpy" not in packages and self.resolver.interpreter.release <= (3, 13):
+            self.resolver.preferences = {"numpy": ADDED_PACKAGES["numpy"], **self.resolver.preferences}
+        return self._resolve_with_torch(sorted({"torch", *wanted}), "transformers" in packages)
+
+    def _resolve_with_torch(self, family: list[str], has_transformers: bool) -> dict[str, Package]:
+        torch = self.torch
+        wheels = {name: wheel for member in family for name, wheel in self._shelve(member).items()}
+        # An override would let a package that needs numpy 2 in beside numpy 1.
+        overrides = self._overrides(without=("numpy", *FAMILY) if torch.numpy_1 else FAMILY)
+        # With this extra, transformers says itself which torch each of its releases needs.
+        overrides = [re.sub(r"^transformers(?![\w\[.-])", "transformers[torch]", line) for line in overrides]
+        overrides += self._named
+        additions = ["torch", "numpy", *(["transformers[torch]"] if has_transformers else [])]
+        try:
+            packages = self._resolve(additions, [*torch.versions, *(["numpy<2"] if torch.numpy_1 else [])], overrides)
+        except Failure as failure:
+            raise Failure(f"{failure}\nThis board's torch is {torch}. Loosen the requirement, or set torch.") from None
+        packages |= wheels
+        for file in (
+            package.file
+            for name in FAMILY
+            if name not in self._named and (package := packages.get(name)) and package.file
+        ):
+            if not re.search(torch.wheel_pattern, file.path):
+                raise Failure(f"{torch.index} offers {file.path}, which is not built for this board. Set torch.")
+        return packages | (self.resolver.resolve(torch.libraries, ["--no-deps"]) if torch.libraries else {})
+
+    def _shelve(self, name: str) -> dict[str, Package]:
+        """NVIDIA's builds are numbered like 2.1.0a0+41361538, which a plain torch>=2.1 would rule out.
+
+        A stub with the final number stands in for one. If that is a wheel to install, it is returned.
+        """
+        torch, resolver = self.torch, self.resolver
+        wheels = {str(parse_wheel_filename(_unquoted_name(url))[0]): url for url in torch.wheels}
+        if name in torch.inherited:
+            resolver.stub(name, Version(torch.inherited[name]).base_version)
+        elif name in wheels:
+            url = wheels[name] if "://" in wheels[name] else (self.pins.folder / wheels[name]).resolve().as_uri()
+            resolver.from_file(name, resolver.servers.mirrors.http_url(url))
+            if (version := parse_wheel_filename(_unquoted_name(url))[1]).is_prerelease:
+                wheel = resolver.resolve([name], ["--no-deps"])
+                resolver.stub(name, version.base_version, requirements=self._requirements_of(wheel[name]))
+                return wheel
+        elif torch.index:
+            resolver.from_index(name, resolver.servers.mirrors.http_url(torch.index))
+        else:
+            raise Failure(torch.lacks(name))
+        return {}
+
+    def _requirements_of(self, wheel: Package) -> list[str]:
+        assert wheel.file
+        with zipfile.ZipFile(on_workstation(self.pins, wheel.file)) as archive:
+            name = next(name for name in archive.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name))
+            return email.message_from_bytes(archive.read(name)).get_all("Requires-Dist", [])
+
+    def _setting(self, name: str) -> list[str]:
+        return [line for path in self.needs.project.files(self.needs.files) for line in uv_settings(path).get(name, [])]
+
+    def _overrides(self, without: tuple[str, ...]) -> list[str]:
+        lines = [*self._setting("override-dependencies"), *self.needs.overrides]
+        try:
+            return [line for line in lines if canonicalize_name(Requirement(line).name) not in without]
+        except (InvalidRequirement, TypeError) as error:
+            raise Failure(f"override-dependencies cannot be read: {error}") from None
+
+    def _for_uv(self, path: Path) -> str:
+        """A build backend writes into its project, so it gets a copy, with links for the large files."""
+        if not is_worked_out_by_its_build(path):
+            return str(path)
+        if not (copy := self.resolver.scratch / "project").exists():
+            ignored = shutil.ignore_patterns(".git", ".venv", "venv", "build", "*.egg-info")
+            shutil.copytree(path.parent, copy, ignore=ignored, copy_function=_copy_or_link)
+        if not ((copy / "setup.py").exists() or (copy / "pyproject.toml").exists()):
+            (copy / "setup.py").write_text("import setuptools; setuptools.setup()")
+        return str(copy / path.name)
+
+    def _resolve(self, additions: list[str], constraints: list[str], overrides: list[str]) -> dict[str, Package]:
+        needs = self.needs
+        arguments = [
+            *map(self._for_uv, needs.project.files(needs.files)),
+            *(f"--extra={extra}" for extra in needs.extras),
+        ]
+        arguments += [f"--no-sources-package={name}" for name in FAMILY]
+        constraints = [*self._setting("constraint-dependencies"), *self.constraints, *constraints]
+        requirements = [*needs.requirements, *additions]
+        return self.resolver.resolve(requirements, arguments, constraints, overrides, needs.project.folder)
+
+
+def _copy_or_link(source: str, target: str) -> None:
+    (shutil.copy if os.path.getsize(source) < 1 << 20 else os.symlink)(source, target)
+
+
+def _unquoted_name(url: str) -> str:
+    return url.partition("#")[0].rpartition("/")[2].replace("%2B", "+")

@@ -1,0 +1,89 @@
+"""What any service can be given beside its own folder and the GPU."""
+
+import re
+from pathlib import PurePosixPath
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from jetfleet.jetson.hardware import HARDWARE
+from jetfleet.settings.sources import GitRef, HubRepo, on_the_hub
+from jetfleet.settings.values import Options, Sha256, Text, Url, as_list, matching
+
+# Whoever can write to one of these, or to a whole home folder, can become another user.
+NOT_WRITABLE = re.compile(
+    r"/(bin|boot|dev|etc|lib\w*|proc|root|run|sbin|sys|usr|opt/jetfleet|var/(spool|tmp)|tmp)(/.*)?|"
+    r"/var/(lib|cache)/(jetfleet|docker|containerd|dpkg|apt|systemd).*|/(home(/[^/]+(/\..*)?)?|opt|var(/lib|/cache)?)"
+)
+OURS_TO_SET = {
+    **dict.fromkeys(("User", "Group", "DynamicUser"), "a service runs as its own user; use hardware or groups"),
+    **dict.fromkeys(("Environment", "EnvironmentFile"), "use env"),
+    **dict.fromkeys(("ExecStart", "Type", "Restart"), "the health gate and the rollback depend on it"),
+}
+
+
+def _folder(text: str) -> str:
+    path = PurePosixPath(text)
+    if not re.fullmatch(r"(/[\w .+@=-]+)+", str(path)) or ".." in path.parts:
+        raise ValueError(f"is {text!r}; wanted a folder of the board, such as /data/recordings")
+    if NOT_WRITABLE.fullmatch(str(path)):
+        raise ValueError(f"is {path}, which belongs to the system or is a whole home. Name a folder for the purpose")
+    return str(path)
+
+
+def _directive(name: str) -> str:
+    if name in OURS_TO_SET:
+        raise ValueError(f"cannot be set: {OURS_TO_SET[name]}")
+    return name
+
+
+class Asset(Options):
+    """A file that the service finds at $ASSET_NAME."""
+
+    url: Url | None = None
+    sha256: Sha256 | None = None
+    """Required with url."""
+    repo: HubRepo | None = None
+    revision: GitRef | None = None
+    """With repo: a branch, tag or commit. main unless set."""
+    file: Text | None = None
+    """With repo, its path there. By itself, a file or a folder on the workstation."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "Asset":
+        self.require_one_of("url", "file")
+        if bool(self.url) != bool(self.sha256) or (self.url and self.repo) or (self.revision and not self.repo):
+            raise ValueError("has to be {url: ADDRESS, sha256: CHECKSUM}, {repo: OWNER/NAME, file: PATH}, or a path")
+        if self.file and not self.repo:
+            self.require_path("file", self.file)
+        return self
+
+
+def _asset(value: object) -> object:
+    if (found := on_the_hub(value)) and "quant" in found:
+        return {"file": found.pop("quant"), **found}
+    return {"url" if "://" in value else "file": value} if isinstance(value, str) else value
+
+
+HardwareName = Annotated[Text, matching("|".join(HARDWARE), f"one of {', '.join(HARDWARE)}")]
+Earlier = Annotated[Text, matching(r"[a-z][a-z0-9_-]*|[\w:.@-]+\.[a-z]+", "a service, or a unit such as gpsd.service")]
+AssetName = Annotated[Text, matching(r"[a-z][a-z0-9_]*", "a name of lower-case letters, digits and _")]
+Directive = Annotated[
+    Text, matching("[A-Z][A-Za-z0-9]+", "a setting of systemd's, such as Nice"), AfterValidator(_directive)
+]
+DirectiveValue = Annotated[Text, matching(r"(.*[^\\\s])?", "a value that does not end in a backslash or a space")]
+
+
+class Grants(Options):
+    hardware: tuple[HardwareName, ...] = ()
+    """What it may use beside the GPU."""
+    writable: tuple[Annotated[Text, AfterValidator(_folder)], ...] = ()
+    """Folders of the board that it may write to."""
+    after: tuple[Earlier, ...] = ()
+    """The services and units that start before it."""
+    assets: dict[AssetName, Annotated[Asset, BeforeValidator(_asset, str | Asset)]] = Field(default_factory=dict)
+    """Files by name. The path of each is in $ASSET_NAME."""
+    unit: dict[Directive, Annotated[tuple[DirectiveValue, ...], BeforeValidator(as_list, str | list[str])]] = Field(
+        default_factory=dict
+    )
+    """Further settings of its systemd unit, in systemd's own syntax."""

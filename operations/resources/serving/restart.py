@@ -1,0 +1,38 @@
+"""What `jetfleet restart` wants of a board."""
+
+from dataclasses import dataclass, replace
+
+from jetfleet.engine.device import Device
+from jetfleet.engine.report import Change, Notes
+from jetfleet.engine.resource import Phase, Resource
+from jetfleet.files.helper.serving.formats import ReleaseRecord, Repair
+from jetfleet.link.wire import Query
+from jetfleet.operations.resources.serving.service_set import run_switch
+from jetfleet.operations.resources.serving.standing import Standings
+
+
+@dataclass(frozen=True)
+class Restart(Resource[Standings]):
+    """The live releases start anew, and have to pass their gates."""
+
+    services: tuple[str, ...]
+    """With none named, all of the board's."""
+
+    phase = Phase.ACTIVATE
+    key = "restart"
+
+    def observe(self, verify: bool) -> Query[Standings]:
+        return Standings.observe()
+
+    def compare(self, now: Standings) -> list[Change]:
+        return [Change("~", f"service {each['service']}", "is restarted", is_repair=True) for each in self._live(now)]
+
+    def notes(self, now: Standings) -> Notes:
+        lacking = [f"There is no service {name}." for name in self.services if not now[name].record]
+        return replace(now.notes, warnings=lacking, starting=[each["service"] for each in self._live(now)])
+
+    def apply(self, device: Device, now: Standings) -> None:
+        run_switch(device, [Repair(release=record, process="restart") for record in self._live(now)], [])
+
+    def _live(self, now: Standings) -> list[ReleaseRecord]:
+        return [one.record for name, one in now.items() if one.record and name in (self.services or now)]

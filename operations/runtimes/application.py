@@ -1,0 +1,76 @@
+"""What the runtimes for the user's own programs have in common."""
+
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from jetfleet.engine.context import Context
+from jetfleet.memory.demand import Demand
+from jetfleet.operations.resources.serving.chat_api import Api
+from jetfleet.operations.resources.serving.release import Gate
+from jetfleet.operations.runtimes.base import Runtime
+from jetfleet.settings.values import Number, Options, Size, Text, Words, matching
+
+# With no check of its own, a worker has to outlive the imports and the first look at its hardware.
+WORKER_SECONDS = 5
+
+
+class Health(Options):
+    http: Annotated[Text, matching(r"/[!-~]*", "a path such as /health")] | None = None
+    """Has to answer with a 2xx status, on the service's port."""
+    command: Words | None = None
+    """Has to exit with 0. It runs as the service does."""
+
+    @model_validator(mode="after")
+    def _one_way(self) -> "Health":
+        self.require_one_of("http", "command")
+        return self
+
+
+def _health(value: object) -> object:
+    return (
+        None if str(value).lower() in ("false", "no", "off") else {"http": value} if isinstance(value, str) else value
+    )
+
+
+class Application(Runtime):
+    health: Annotated[Health | None, BeforeValidator(_health, str | bool | Health)] = Health(http="/health")
+    """false is for a worker with no port, which then only has to keep running."""
+    model: Text | None = None
+    """For an OpenAI-compatible server: the name that it serves. It then has to stream an answer too."""
+    context: Annotated[Number, Field(ge=1)] | None = None
+    """The context length in tokens. It applies only when `model` is set."""
+    groups: tuple[Annotated[Text, matching(r"[a-z_][a-z0-9_-]*", "a group such as dialout")], ...] = ()
+    """For devices that `hardware` has no name for."""
+    memory: Size | None = None
+    """What to set aside for it in the board's budget."""
+    loopback: bool = True
+    """false lets it listen on every interface."""
+
+    @model_validator(mode="after")
+    def _can_be_reached(self) -> "Application":
+        if self.expose and not (self.expose.routes or self.model):
+            raise ValueError("has expose without routes. List the paths that may be reached, such as [/api/*]")
+        if self.model and not self.health:
+            raise ValueError("has model, so it needs a health check by which to tell that the model has loaded")
+        return self
+
+    @property
+    def own_port(self) -> int | None:
+        is_server = (self.health and self.health.http) or self.model or self.expose
+        return self.port if is_server or "port" in self.model_fields_set else None
+
+    def api(self) -> Api | None:
+        return Api(self.model, self.context, thinking=None) if self.model else None
+
+    def demand(self, context: Context) -> Demand:
+        return Demand(reserved=self.memory) if self.memory else super().demand(context)
+
+    def address(self) -> dict[str, str]:
+        return {"HOST": "127.0.0.1", "PORT": str(self.port)} if self.own_port else {}
+
+    def gate(self) -> Gate:
+        if not self.health:
+            return Gate(self.start_timeout, loopback=self.loopback, every_port=True, path="", settling=WORKER_SECONDS)
+        path, command = self.health.http or "", self.health.command or ()
+        return Gate(self.start_timeout, path=path, command=command, loopback=self.loopback, every_port=True)

@@ -1,0 +1,65 @@
+"""The user's own container image."""
+
+import shlex
+from dataclasses import replace
+from typing import Annotated, Literal
+
+from jetfleet.engine.context import Context
+from jetfleet.errors import Blocked
+from jetfleet.operations.resources.serving.release import Container, Release, home_of
+from jetfleet.operations.resources.store.image import Image
+from jetfleet.operations.resources.store.trees import Tree, of_service
+from jetfleet.operations.runtimes import containers
+from jetfleet.operations.runtimes.application import Application
+from jetfleet.operations.runtimes.base import Part
+from jetfleet.settings.images import ImageSetting
+from jetfleet.settings.python import Backend
+from jetfleet.settings.sources import SourceSetting
+from jetfleet.settings.values import Text, Words, matching
+
+OURS = "env|env-file|user|name|detach|rm|restart|publish|publish-all|net|network|entrypoint|pull|log-driver"
+Option = Annotated[
+    Text,
+    matching(rf"--(?!({OURS})(=|$))[a-z-]+(=.*)?", f"--NAME=VALUE, and none of {OURS.replace('|', ', ')}"),
+]
+
+
+class OwnContainer(Application):
+    runtime: Literal["container"]
+    image: ImageSetting
+    command: Words | None = None
+    """In place of the image's CMD."""
+    entrypoint: Text | None = None
+    """In place of the image's own."""
+    source: SourceSetting | None = None
+    """It runs in this folder, which is read-only."""
+    backend: Backend = "cuda"
+    """With cuda, the image's Python and torch have to reach the GPU, if it has them."""
+    options: tuple[Option, ...] = ()
+    """More options for `docker run`, as a last resort."""
+
+    def resources(self, context: Context) -> list[Part]:
+        for group in (group for group in self.groups if group not in context.board.groups):
+            raise Blocked(f"This board has no group {group}.\nCheck services.{context.name}.groups.")
+        trees = [of_service(context, self.source)] if self.source else []
+        container = containers.InContainer(context, trees, gpu=self.backend == "cuda")
+        return container.with_image(self.image, lambda image: [self._release(context, image, trees)])
+
+    def _release(self, context: Context, image: Image, trees: list[Tree]) -> Release:
+        cuda, command = self.backend == "cuda", (*(self.command or ()), *self.args)
+        parts = {"image": image.path, "command": shlex.join(command), **({"source": trees[0].path} if trees else {})}
+        return Release(
+            service=context.name,
+            command=(self.entrypoint or "", *command),
+            env={"HOME": home_of(context.name), **self.address(), **self.env},
+            port=self.own_port,
+            gate=replace(self.gate(), gpu={"proof": []} if cuda else None),
+            api=self.api(),
+            board=context.board,
+            needs=(replace(image, proves_gpu=cuda), *trees),
+            summary=self.summary(**parts),
+            folder=f"{trees[0].folder}/{self.source.subdir}".rstrip("/") if self.source else None,
+            container=Container(image.tag, volumes=image.volumes, options=self.options),
+            groups=self.groups,
+            keeps_its_name=False,
+        )
