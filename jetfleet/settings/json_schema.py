@@ -39,7 +39,7 @@ def _loosened(node: dict[str, Any]) -> dict[str, Any]:
 
 
 def _as_layer(node: dict[str, Any]) -> dict[str, Any]:
-    """null removes an entry."""
+    """null removes an entry, and a template can stand for any value."""
     help_text = {key: node[key] for key in ("description", "default") if node.get(key) is not None}
     rest = {key: value for key, value in node.items() if key not in ("description", "default")}
-    return {"anyOf": [_loosened(rest), {"type": "null"}], **help_text}
+    return {"anyOf": [_loosened(rest), {"type": "null"}, {"type": "string", "pattern": r"\{[{%]"}], **help_text}

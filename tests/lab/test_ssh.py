@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from jetfleet.lab.content import write_files
 from tests.lab.harness import BIN, ROOT, eventually
 from tests.terminal import Terminal
 
@@ -173,6 +174,12 @@ def test_agent_ssh_config_and_a_jump_host(fleet):
     fleet.pyinfra("-y")
 
     assert hidden.answers() and not gateway.has("/opt/jetfleet")
+    assert fleet.plan().changed == []
+
+    (fleet.folder / "home/.ssh/config").write_text("")
+    write_files(fleet.folder, {"ansible.cfg": "[defaults]\nremote_user = nvidia\n"})
+    fleet.hosts["robot"] = {"ansible_host": hidden.address, "gate": f"nvidia@{gateway.address}"}
+    fleet.variables["ansible_ssh_common_args"] = "-o ProxyJump={{ gate }}"
     assert fleet.plan().changed == []
 
 

@@ -79,6 +79,29 @@ def test_lock_file_is_kept_whole_or_refused(jetfleet, save):
         assert said in jetfleet("lock", "fleet.yml", expect=2) and lock.read_text() == text
 
 
+def test_one_pin_is_moved_and_those_that_no_inventory_uses_are_dropped(jetfleet, save):
+    def inventory(name, *models):
+        services = {m: {"runtime": "llama_cpp", "model": f"{m}.gguf", "port": 8000 + ord(m)} for m in models}
+        save(json.dumps({"all": {"hosts": {"h": {"jetfleet": {"services": services}}}}}), name)
+        jetfleet("lock", name)
+
+    for model in "abcd":
+        save(b"GGUF one", f"{model}.gguf")
+    inventory("other.yml", "c")
+    inventory("fleet.yml", "a", "b", "d")
+    for name in ("a.gguf", "b"):
+        save(b"GGUF two!", f"{name[0]}.gguf")
+        (moved,) = jetfleet("lock", "fleet.yml", "--upgrade", name, "--json")["moved"]
+        assert moved["pin"] == f"file {name[0]}.gguf"
+    assert "No pin of this inventory goes by e" in jetfleet("lock", "fleet.yml", "--upgrade", "e", expect=2)
+
+    inventory("fleet.yml", "a", "b")
+    broken = save("all: {vars: {jetfleet: [}}", "broken.yml")
+    assert "No pin is dropped" in jetfleet("lock", "fleet.yml", "--prune", expect=2)
+    broken.unlink()
+    assert jetfleet("lock", "fleet.yml", "--prune", "--json")["dropped"] == ["file d.gguf"]
+
+
 def test_every_command_has_an_example():
     commands = [*group.commands.values(), *group.commands["lab"].commands.values()]
     assert [

@@ -24,7 +24,7 @@ def row(cells):
 
 def test_table_of_runtimes(tmp_path):
     def cell(runtime, board):
-        own = {"source": ".", "command": "x"} if runtime == "command" else {"model": "a/b"}
+        own = {"command": {"source": ".", "command": "x"}, "container": {"image": "a"}}.get(runtime, {"model": "a/b"})
         context = context_of(tmp_path, board, {"runtime": runtime, **own})
         return "no" if context.settings.services["c"].refusal(context) else "yes"
 

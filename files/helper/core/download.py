@@ -97,7 +97,9 @@ def _transfer_patiently(url: str, partial: str, size: Optional[int], token: Opti
                 return None
             trouble = f"{shown(url)} answered {error.code} {error.reason}."
             if error.code not in (408, 429) and error.code < 500:
-                advice = " Check hf_token for a gated or private model, and else logins." if error.code in (401, 403) else ""
+                advice = (
+                    " Check hf_token for a gated or private model, and else logins." if error.code in (401, 403) else ""
+                )
                 raise Failure(trouble + advice) from None
             retry_after = error.headers.get("Retry-After", "")
             asked_pause = min(int(retry_after), 120) if retry_after.isdigit() else 0
