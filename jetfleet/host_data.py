@@ -47,3 +47,7 @@ class Deferred:
     def to_json(self) -> str:
         """For pyinfra's debug-inventory."""
         return self._shown
+
+
+# Why a vault that may hold some of the host's settings was not read.
+UNOPENED_KEY = "jetfleet_unopened"

@@ -21,6 +21,8 @@ class Deployment(BaseStateCallback):
 
     def __init__(self, run: Run, targets: Mapping[str, Target], parser: Parser) -> None:
         self.run, self.targets, self._parser = run, targets, parser
+        for target in targets.values() if run.flags.reads_secrets else ():
+            target.require_whole()
         self.tasks: dict[tuple[str, str], Task] = {}
         """By host and pyinfra's hash of the operation."""
         self._visits: dict[str, Visit] = {}

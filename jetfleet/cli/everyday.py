@@ -2,12 +2,15 @@
 
 import shlex
 from collections import defaultdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from jetfleet.cli import options, start
 from jetfleet.errors import HostError
+
+if TYPE_CHECKING:
+    from jetfleet.engine.visit import Visit
 
 
 @click.command("exec")
@@ -36,21 +39,26 @@ def execute(command: tuple[str, ...], as_root: bool, batch: str, max_failures: s
     line, names = command[0] if len(command) == 1 else shlex.join(command), runner.names
     results: dict[str, dict[str, Any]] = {name: {"code": None, "stdout": "", "stderr": ""} for name in names}
     size, failures = max(1, (pace.batch or pace.max_failures).of(len(names))), 0
+    reached: set[str] = set()
+
+    def run(visit: "Visit") -> shell.Done:
+        reached.add(visit.device.name)
+        return visit.device.call(shell.run, line, as_root, timeout)
+
     for wave in (names[first : first + size] for first in range(0, len(names), size)):
         if failures > pace.max_failures.of(len(names)):
             for name in wave:
                 runner.outcomes[name].error = f"Not run, as the command failed on {printing.hosts(failures)}."
             continue
-        for name, done in runner.visit(
-            lambda visit: visit.device.call(shell.run, line, as_root, timeout), wave
-        ).items():
+        for name, done in runner.visit(run, wave).items():
             results[name] |= {"code": done["code"]} | {
                 "stdout": printable(done["stdout"], runner.run.secrets),
                 "stderr": printable(done["stderr"], runner.run.secrets),
             }
             if done["code"]:
-                failures += 1
                 runner.outcomes[name].fail(HostError(f"The command exited with {done['code']}."))
+        # A board that is lost meanwhile may have been cut off by the command.
+        failures += sum(bool(runner.outcomes[name].error) for name in wave if name in reached)
     if runner.as_json:
         options.print_json({"hosts": runner.with_errors(results)})
         return runner.exit_code()

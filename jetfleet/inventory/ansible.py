@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from jetfleet.errors import InventoryError
-from jetfleet.host_data import KEY, Deferred, Password
+from jetfleet.host_data import KEY, UNOPENED_KEY, Deferred, Password
 from jetfleet.inventory import sources
 from jetfleet.inventory.connection import Connections
 from jetfleet.inventory.groups import Groups
@@ -17,7 +17,7 @@ from jetfleet.inventory.project import VARS_FOLDERS, Project
 from jetfleet.inventory.scalars import Template, Unquoted
 from jetfleet.inventory.target import Target
 from jetfleet.inventory.variables import Inventory, Variables, revealed
-from jetfleet.inventory.vars_folders import VarsFolder
+from jetfleet.inventory.vars_folders import Unopened, VarsFolder
 from jetfleet.inventory.vault import Vault
 from jetfleet.settings.merge import Located, Unreadable, merge
 from jetfleet.settings.secrets import Concealed
@@ -40,6 +40,8 @@ def read(path: Path, vault_ids: Sequence[str] = ()) -> tuple[list[Target], Path]
     for name, variables in inventory.hosts.items():
         data = settings.of(variables)
         connection = connections.of(variables, strict=KEY in data)
+        if unopened := [layer.why for layer in variables.layers if isinstance(layer, Unopened)]:
+            connection = connection | {UNOPENED_KEY: unopened[0]}
         targets.append(Target(name, variables.groups, connection, data, partial(_host_data, variables)))
     return targets, folder
 

@@ -76,7 +76,7 @@ def _read(content: bytes, path: Path, groups: Groups, secrets: Vault) -> None:
 
 def _is_ini(text: str, path: Path) -> bool:
     """Ansible tries YAML and then INI, whatever the file is called. The first line tells which would work."""
-    first = found[1] if (found := re.search(r"^[ \t]*([^#\s].*)", text, re.MULTILINE)) else ""
+    first = re.sub(r"\s+#.*", "", found[1]) if (found := re.search(r"^[ \t]*([^#\s].*)", text, re.MULTILINE)) else ""
     if not first or re.match(r"""---|[{%]|- |[^=\[;]*:(\s|$)""", first):
         return False
     return path.suffix not in YAML_SUFFIXES or bool(re.match(r"[\[;]|\S+\s+\w+=", first))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from jetfleet.errors import InventoryError
-from jetfleet.host_data import KEY, PRIVATE_KEY
+from jetfleet.host_data import KEY, PRIVATE_KEY, UNOPENED_KEY
 from jetfleet.settings.expose import Tls
 from jetfleet.settings.merge import Located
 from jetfleet.settings.parse import Parser
@@ -33,6 +33,11 @@ class Target:
     @property
     def is_managed(self) -> bool:
         return KEY in self.data
+
+    def require_whole(self) -> None:
+        """A look can do without a vault. A change cannot, as it may hold settings."""
+        if why := self.connection.get(UNOPENED_KEY):
+            raise InventoryError(why)
 
 
 def settings_of(targets: Iterable[Target], parser: Parser, folder: Path) -> dict[str, Settings]:

@@ -30,3 +30,18 @@ HARDWARE = {
     "audio": Hardware(("audio",), devices=("/dev/snd/*C[0-9]*", "/dev/snd/timer", "/dev/snd/seq")),
     "bluetooth": Hardware(("bluetooth",), ("AF_BLUETOOTH",), folders=("/run/dbus",), daemon="bluetooth.service"),
 }
+# A container cannot read the device tree, so Jetson.GPIO has to be told the board. The first that matches counts.
+GPIO_MODELS = {
+    "Orin Nano": "JETSON_ORIN_NANO",
+    "Orin NX": "JETSON_ORIN_NX",
+    "AGX Orin": "JETSON_ORIN",
+    "Xavier NX": "JETSON_NX",
+    "AGX Xavier": "JETSON_XAVIER",
+    "TX2 NX": "JETSON_TX2_NX",
+    "TX2": "JETSON_TX2",
+    "Nano": "JETSON_NANO",
+}
+
+
+def gpio_model(module: str) -> str | None:
+    return next((model for name, model in GPIO_MODELS.items() if module.startswith(name)), None)

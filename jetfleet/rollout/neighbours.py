@@ -1,32 +1,47 @@
 """The other inventories that share a lock file."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from jetfleet.errors import InventoryError
 from jetfleet.host_data import KEY
+from jetfleet.inventory import vault
 from jetfleet.inventory.sources import IGNORED, YAML_SUFFIXES
-from jetfleet.rollout import deploy_file, fleet
+from jetfleet.rollout import fleet
+
+VARIABLES = ("group_vars", "host_vars", "group_data")
 
 
 def inventories_in(folder: Path, vault_ids: list[str]) -> Iterator[Path]:
     """One that may have pins and cannot be read is an error, as nobody can tell which they are."""
     for path in (folder / name for name in sorted(os.listdir(folder)) if name[0] != "." and name not in IGNORED):
-        if path.is_file() and path.suffix not in ("", ".ini", ".py", *YAML_SUFFIXES):
-            continue
-        has_settings = path.is_file() and KEY.encode() in path.read_bytes()
-        # Python is run only if it looks like an inventory.
-        if path.suffix == ".py" and not (_is_inventory(path) and (has_settings or (folder / "group_data").is_dir())):
+        if not _looks_like_one(path):
             continue
         try:
             found = fleet.load(path, vault_ids=vault_ids)
+            for target in found.targets:
+                target.require_whole()
         except InventoryError as error:
-            if has_settings and not deploy_file.imports_jetfleet(path):
+            if _may_have_pins(path):
                 raise InventoryError(f"No pin is dropped while {path} cannot be read:\n{error}") from None
         else:
             yield from [path] if found.settings and found.folder == folder else []
 
 
-def _is_inventory(path: Path) -> bool:
-    return b"operations" not in path.read_bytes() and path.name not in ("setup.py", "conftest.py")
+def _looks_like_one(path: Path) -> bool:
+    """Python is run only if it does. A deploy file imports operations."""
+    if path.suffix != ".py" or path.is_dir():
+        return path.is_dir() or path.suffix in ("", ".ini", *YAML_SUFFIXES)
+    text = path.read_bytes()
+    is_program = re.search(rb"(?m)^\s*(from|import) .*\b(operations|setuptools|pytest)\b|__main__", text)
+    return not is_program and (KEY.encode() in text or (path.parent / "group_data").is_dir())
+
+
+def _may_have_pins(path: Path) -> bool:
+    if path.is_dir():
+        return any((path / name).exists() for name in (*VARIABLES, "hosts", "hosts.ini", "hosts.yml", "hosts.yaml"))
+    text = path.read_bytes()
+    has_hosts = re.search(rb"(?m)^(\[[\w:]+\]|\s+(hosts|children):)\s*$|\bansible_host\b", text)
+    return bool(has_hosts or KEY.encode() in text or text.startswith(vault.HEADER))

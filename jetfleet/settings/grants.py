@@ -6,15 +6,11 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from jetfleet.files.helper.core import layout
 from jetfleet.jetson.hardware import HARDWARE
 from jetfleet.settings.sources import GitRef, HubRepo, on_the_hub
 from jetfleet.settings.values import Options, Sha256, Text, Url, as_list, matching
 
-# Whoever can write to one of these, or to a whole home folder, can become another user.
-NOT_WRITABLE = re.compile(
-    r"/(bin|boot|dev|etc|lib\w*|proc|root|run|sbin|sys|usr|opt/jetfleet|var/(spool|tmp)|tmp)(/.*)?|"
-    r"/var/(lib|cache)/(jetfleet|docker|containerd|dpkg|apt|systemd).*|/(home(/[^/]+(/\..*)?)?|opt|var(/lib|/cache)?)"
-)
 OURS_TO_SET = {
     **dict.fromkeys(("User", "Group", "DynamicUser"), "a service runs as its own user; use hardware or groups"),
     **dict.fromkeys(("Environment", "EnvironmentFile"), "use env"),
@@ -26,7 +22,7 @@ def _folder(text: str) -> str:
     path = PurePosixPath(text)
     if not re.fullmatch(r"(/[\w .+@=-]+)+", str(path)) or ".." in path.parts:
         raise ValueError(f"is {text!r}; wanted a folder of the board, such as /data/recordings")
-    if NOT_WRITABLE.fullmatch(str(path)):
+    if re.fullmatch(layout.NOT_WRITABLE, str(path)):
         raise ValueError(f"is {path}, which belongs to the system or is a whole home. Name a folder for the purpose")
     return str(path)
 

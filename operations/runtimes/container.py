@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from jetfleet.engine.context import Context
 from jetfleet.errors import Blocked
+from jetfleet.jetson.hardware import gpio_model
 from jetfleet.operations.resources.serving.release import Container, Release, home_of
 from jetfleet.operations.resources.store.image import Image
 from jetfleet.operations.resources.store.trees import Tree, of_service
@@ -47,11 +48,18 @@ class OwnContainer(Application):
 
     def _release(self, context: Context, image: Image, trees: list[Tree]) -> Release:
         cuda, command = self.backend == "cuda", (*(self.command or ()), *self.args)
-        parts = {"image": image.path, "command": shlex.join(command), **({"source": trees[0].path} if trees else {})}
+        parts = {
+            "image": image.path,
+            "backend": self.backend,
+            "command": shlex.join(command),
+            **({"source": trees[0].path} if trees else {}),
+        }
+        model = gpio_model(context.board.module) if "gpio" in self.hardware else None
+        gpio = {"JETSON_MODEL_NAME": model} if model else {}
         return Release(
             service=context.name,
             command=(self.entrypoint or "", *command),
-            env={"HOME": home_of(context.name), **self.address(), **self.env},
+            env={"HOME": home_of(context.name), **self.address(), **gpio, **self.env},
             port=self.own_port,
             gate=replace(self.gate(), gpu={"proof": []} if cuda else None),
             api=self.api(),
@@ -59,7 +67,9 @@ class OwnContainer(Application):
             needs=(replace(image, proves_gpu=cuda), *trees),
             summary=self.summary(**parts),
             folder=f"{trees[0].folder}/{self.source.subdir}".rstrip("/") if self.source else None,
-            container=Container(image.tag, volumes=image.volumes, options=self.options),
+            container=Container(
+                image.tag, volumes=image.volumes, options=(f"--label=backend={self.backend}", *self.options)
+            ),
             groups=self.groups,
             keeps_its_name=False,
         )

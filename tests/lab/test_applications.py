@@ -15,7 +15,7 @@ EXAMPLE = ROOT / "examples/camera"
 PASSWORD = "nvapi-se:cret/4f9a"
 # It waits for its mount, as a slow USB disk makes a service do.
 DISK = """
-mkdir -p /srv/disk/recordings /data; chown -R nvidia: /srv/disk; chmod 750 /srv/disk/recordings
+mkdir -p /srv/disk/recordings/old /data; chown -R nvidia: /srv/disk; chmod 750 /srv/disk/recordings
 echo '/srv/disk /data none bind,noauto' >> /etc/fstab; systemctl daemon-reload
 """
 
@@ -37,7 +37,7 @@ def sees(board):
 def lives_a_cameras_life(fleet, board, upgrade):
     assert sees(board)
     board.run("systemctl restart nvargus-daemon")
-    pid, first = board.pid("camera"), board.run("ls /srv/disk/recordings/* | head -1")
+    pid, first = board.pid("camera"), board.run("ls /srv/disk/recordings/*.jpg | head -1")
     eventually(lambda: sees(board))
     board.run("echo precious > /var/lib/jetfleet-camera/file")
     assert board.pid("camera") == pid and fleet.plan().changed == []
@@ -50,7 +50,8 @@ def lives_a_cameras_life(fleet, board, upgrade):
     fleet.settings["services"]["camera"] = None
     fleet.deploy()
     assert board.run("stat -c '%U %a' /data/recordings") == "nvidia 750" and board.has(first)
-    assert "jetfleet" not in board.run("getfacl -R /data 2> /dev/null | grep -v '^#'")
+    left = board.run("getfacl -R /data 2> /dev/null | grep -v '^#'")
+    assert "jetfleet" not in left and "default" not in left
 
 
 def test_camera_application(fleet, camera):
@@ -129,6 +130,10 @@ def test_worker_gets_what_it_names_and_no_more(fleet, thor):
     }
     assert "systemd does not take MemoryMaxx=1G" in fleet.deploy(expect=1).only["error"]
     del worker["unit"]["MemoryMaxx"]
+    thor.run("ln -s /etc /srv/link")
+    worker["writable"].append("/srv/link")
+    assert "/srv/link leads to /etc" in fleet.deploy(expect=1).only["error"]
+    worker["writable"].pop()
     assert "ttyTHS1: Permission denied" in fleet.deploy(expect=1).only["error"]
     worker["hardware"] = ["serial", "can"]
     fleet.deploy()

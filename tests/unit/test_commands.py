@@ -11,6 +11,7 @@ import pytest
 import yaml
 
 from jetfleet.cli import jetfleet as group
+from tests.unit.real_ansible import encrypted
 
 EXAMPLES = Path(__file__).parents[2] / "inventory"
 
@@ -99,6 +100,11 @@ def test_one_pin_is_moved_and_those_that_no_inventory_uses_are_dropped(jetfleet,
     broken = save("all: {vars: {jetfleet: [}}", "broken.yml")
     assert "No pin is dropped" in jetfleet("lock", "fleet.yml", "--prune", expect=2)
     broken.unlink()
+    save("b1   # lab: bench 3", "prod/hosts")
+    vault = save(encrypted("ansible_port: 2222", "secret"), "prod/group_vars/all/vault.yml")
+    assert "No pin is dropped" in jetfleet("lock", "fleet.yml", "--prune", expect=2)
+    assert "vault password" in jetfleet("deploy", "prod", "--yes", expect=2)
+    vault.unlink()
     assert jetfleet("lock", "fleet.yml", "--prune", "--json")["dropped"] == ["file d.gguf"]
 
 

@@ -11,6 +11,12 @@ ROOT = "/opt/jetfleet"
 RUN = "/run/jetfleet"
 # A service's account and unit are this and its name.
 SERVICE_PREFIX = "jetfleet-"
+# Whoever can write to one of these, or to a whole home folder, can become another user.
+NOT_WRITABLE = (
+    r"/(bin|boot|dev|etc|lib\w*|proc|root|run|sbin|sys|usr|opt/(jetfleet|nvidia)|var/(spool|tmp|run|lock)|tmp)(/.*)?|"
+    r"/var/(lib|cache)/(jetfleet|docker|containerd|dpkg|apt|systemd|sudo|polkit).*|"
+    r"/(home(/[^/]+(/\..*)?)?|opt|var(/lib|/cache|/log)?)?"
+)
 
 
 def stored(*parts: str) -> str:

@@ -1,7 +1,9 @@
 """Letting services write to the board's own folders. An ACL does it, so the owner stays and it can be taken back."""
 
+import errno
 import os
 import pwd
+import re
 import struct
 from contextlib import suppress
 from typing import Dict, Iterable, List
@@ -9,14 +11,18 @@ from typing import Dict, Iterable, List
 from ..core import fs, layout, process
 from ..core.errors import Failure
 from ..core.typed import TypedDict
+from ..host import docker
 from . import readers, releases
 from .formats import ReleaseRecord
 
 LEDGER = layout.stored("writable.json")
+DEFAULTS = "system.posix_acl_default"
 
 
 class Grant(TypedDict):
     users: List[int]
+    real: str
+    """Where its links led when it was opened."""
     before: str
     """The folder's own ACL, as getfacl printed it."""
     parents: List[str]
@@ -45,16 +51,18 @@ def revoke_unused() -> None:
     for folder, given in list(ledger.items()):
         gone = [uid for uid in given["users"] if (folder, uid) not in wanted]
         # On a disk that is not mounted just now, it is taken back at a later switch.
-        if not (gone and os.path.isdir(folder)):
+        if not (gone and os.path.isdir(given["real"])):
             continue
+        real = given["real"]
         for uid in gone:
-            process.attempt(["setfacl", "-RP", "-x", f"u:{uid},d:u:{uid}", "--", os.path.realpath(folder)])
+            process.attempt(["setfacl", "-RP", "-x", f"u:{uid},d:u:{uid}", "--", real])
             for parent in given["parents"]:
                 if not any(other.startswith(parent + "/") and who == uid for other, who in wanted):
                     process.attempt(["setfacl", "-x", f"u:{uid}", "--", parent])
             given["users"].remove(uid)
         if not given["users"]:
-            process.attempt(["setfacl", "-k", "--set", given["before"], "--", folder])
+            _drop_defaults(real)
+            process.attempt(["setfacl", "-Pk", "--set", given["before"], "--", real])
             del ledger[folder]
         with suppress(OSError):
             fs.write_json(LEDGER, ledger, 0o600)
@@ -80,7 +88,11 @@ def _is_open(folder: str, user: str) -> bool:
     if entries >= {(readers.USER, 7, pwd.getpwnam(user).pw_uid), (readers.MASK, 7, readers.NO_ID)}:
         return True
     # A disk with no ACLs, such as one with exFAT, may be mounted so that the user can write.
-    return os.path.isdir(folder) and not entries and process.attempt(["test", "-w", folder], user=user)[0] == 0
+    try:
+        os.getxattr(folder, readers.ACL)
+    except OSError as error:
+        return error.errno == errno.EOPNOTSUPP and process.attempt(["test", "-w", folder], user=user)[0] == 0
+    return False
 
 
 def _make(folder: str) -> None:
@@ -95,14 +107,16 @@ def _make(folder: str) -> None:
 
 def _open(folder: str, user: str) -> None:
     ledger, uid, real = _ledger(), _uid(user), os.path.realpath(folder)
+    _require_harmless(folder, real)
     before = ",".join(process.run("getfacl", "--omit-header", "--no-effective", "-pn", "--", real).split())
-    given = ledger.setdefault(folder, {"users": [], "before": before, "parents": []})
+    given = ledger.setdefault(folder, {"users": [], "real": real, "before": before, "parents": []})
     above = [real[:end] for end in range(1, len(real)) if real[end] == "/"]
     closed = [path for path in above if not os.stat(path).st_mode & 0o001 and not real.startswith("/home/")]
     given["users"], given["parents"] = sorted({*given["users"], uid}), sorted({*given["parents"], *closed})
     fs.write_json(LEDGER, ledger, 0o600)
     # What the service makes there is the folder's owner's to read and delete too.
-    code, output = process.attempt(["setfacl", "-m", f"d:u:{uid}:rwx,d:u:{os.stat(real).st_uid}:rwx", "--", real])
+    defaults = f"d:u:{uid}:rwx,d:u:{os.stat(real).st_uid}:rwx"
+    code, output = process.attempt(["setfacl", "-Pm", defaults, "--", real])
     if code:
         raise Failure(
             f"{folder} cannot be opened to {user}:\n{process.tail([output])}\n"
@@ -110,4 +124,23 @@ def _open(folder: str, user: str) -> None:
         )
     for path in closed:
         process.run("setfacl", "-m", f"u:{uid}:x", "--", path)
-    process.attempt(["setfacl", "-RP", "-m", f"u:{uid}:rwX", "--", real])
+    process.attempt(["setfacl", "-RP", "-m", f"u:{uid}:rwX,{defaults}", "--", real])
+
+
+def _require_harmless(folder: str, real: str) -> None:
+    if re.fullmatch(layout.NOT_WRITABLE, real):
+        raise Failure(f"{folder} leads to {real}, which belongs to the system.\nName a folder for the purpose.")
+    swaps = [line.split()[0] for line in (fs.read_text("/proc/swaps") or "").splitlines()[1:]]
+    for path in map(os.path.realpath, [layout.ROOT, *docker.folders(), *swaps]):
+        if (path + "/").startswith(real + "/") or real.startswith(path + "/"):
+            raise Failure(f"{folder} would open {path} to the service.\nName a folder for the purpose beside it.")
+
+
+def _drop_defaults(real: str) -> None:
+    """Of the folders inside whose default ACL names nobody but the owner."""
+    owner = (readers.USER, os.stat(real).st_uid)
+    for path in fs.inside(real):
+        with suppress(OSError):
+            entries = struct.iter_unpack("<HHI", os.getxattr(path, DEFAULTS, follow_symlinks=False)[4:])
+            if {(kind, who) for kind, _, who in entries if who != readers.NO_ID} == {owner}:
+                os.removexattr(path, DEFAULTS, follow_symlinks=False)

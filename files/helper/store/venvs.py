@@ -2,6 +2,8 @@
 
 import glob
 import os
+import shutil
+import tempfile
 from typing import Dict, List, Optional, Sequence
 
 from ..core import calls, fs, process
@@ -148,7 +150,10 @@ def _prove(python: str, image: Optional[str], proof: Proof) -> None:
         if image:
             code, output = process.attempt(docker.command(image, user, command, env=env), env, seconds=PROOF_SECONDS)
         else:
-            code, output = process.attempt(command, {**env, "HOME": "/nonexistent"}, user, "/", PROOF_SECONDS)
+            # Some libraries keep the kernels that they compile in the home folder.
+            with tempfile.TemporaryDirectory() as home:
+                shutil.chown(home, user)
+                code, output = process.attempt(command, {**env, "HOME": home}, user, "/", PROOF_SECONDS)
         return (process.tail(output.splitlines(), 4) or f"  exit code {code}") if code else None
 
     trouble = run(calls.source_of(torch_proof), proof["device"], "numpy", *proof["torch"]) if proof["torch"] else None

@@ -144,6 +144,7 @@ class Release:
             cache=self.cache,
             writable=writable,
             docker=DOCKER,
+            own_tmp=self._own_tmp,
         )
 
     def _in_container(self, container: Container, writable: list[str]) -> tuple[str, ...]:
@@ -160,10 +161,15 @@ class Release:
         options += [f"--workdir={self.folder}"] if self.folder else []
         kept = {path: self._volume(path) for path in container.volumes} | {path: path for path in self.access.writable}
         options += [f"--mount=type=bind,source={source},target={target}" for target, source in kept.items()]
-        options += [f"--volume=/run/{user}/tmp:/tmp", f"--volume=/tmp:{BOARDS_TMP}:ro"] if self.access.sockets else []
+        options += [f"--volume={self._own_tmp}:/tmp", f"--volume=/tmp:{BOARDS_TMP}:ro"] if self.access.sockets else []
         program, *arguments = self.command
         options += [*container.options, *([f"--entrypoint={program}"] if program else [])]
         return ("/bin/sh", "-c", self.access.docker_prelude() + AS_USER, user, *options, container.tag, *arguments)
+
+    @property
+    def _own_tmp(self) -> str:
+        """A container's, where that has to hold links from the start. Root owns the folder above it."""
+        return cache_of(self.service, "tmp")
 
     def _volume(self, path: str) -> str:
         return f"{home_of(self.service)}/volumes{path}"

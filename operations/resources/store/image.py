@@ -74,6 +74,9 @@ class Image(StoredFolder[docker.ImageDisk | None]):
 
     def admit(self, device: Device, user: User, env: Mapping[str, str]) -> None:
         device.job(Job("image", self.label), images.admit, self.path, user.name, dict(env), self.proves_gpu)
+        if self.proves_gpu and not device.call(images.python, self.path):
+            unproven = "has no Python, so only the service's own health check can show that it uses the GPU."
+            device.outcome.warnings.append(f"{self.name} {unproven}")
 
 
 @dataclass(frozen=True)
