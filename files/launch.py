@@ -2,7 +2,8 @@
 
 The servers end by handing their application to `uvicorn.run`, which is where this steps in. SETTINGS is JSON:
 `models` are the ids to list. A chat request gets the `defaults` that it lacks, and all of `fixed`, where null takes a
-field out. `cache` is a folder that the server fills as it starts, and trusts ever after.
+field out. `alias` is another name for the first model. `cache` is a folder that the server fills as it starts, and
+trusts ever after.
 """
 
 import importlib
@@ -32,7 +33,7 @@ class Adapter:
             )
             await send({"type": "http.response.body", "body": json.dumps({"object": "list", "data": models}).encode()})
             return
-        if route == ("POST", "/v1/chat/completions") and "fixed" in self.settings:
+        if route in (("POST", "/v1/chat/completions"), ("POST", "/v1/messages")):
             body = self._adapted(await _whole_body(receive))
             headers = [pair for pair in scope["headers"] if pair[0] not in (b"content-length", b"transfer-encoding")]
             scope = {**scope, "headers": [*headers, (b"content-length", b"%d" % len(body))]}
@@ -40,10 +41,12 @@ class Adapter:
         await self.app(scope, receive, send)
 
     def _adapted(self, body: bytes) -> bytes:
-        fixed = self.settings["fixed"]
+        fixed = self.settings.get("fixed", {})
         # The server says itself what is wrong with a request that is no JSON object.
         with suppress(ValueError, TypeError):
-            request = {**self.settings["defaults"], **json.loads(body), **fixed}
+            request = {**self.settings.get("defaults", {}), **json.loads(body), **fixed}
+            if "alias" in self.settings and request.get("model") == self.settings["alias"]:
+                request["model"] = self.settings["models"][0]
             return json.dumps({k: v for k, v in request.items() if not (k in fixed and v is None)}).encode()
         return body
 

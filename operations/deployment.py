@@ -1,12 +1,15 @@
 """What jetfleet's operations share within one run of pyinfra. pyinfra's state keeps it, as a callback handler."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import NoReturn
 
 from pyinfra.api import BaseStateCallback, Host, State
 
 from jetfleet import pyinfra_adapter
+from jetfleet.engine.connection import Connection
 from jetfleet.engine.growth import require_no_growth
+from jetfleet.engine.peers import Peers
 from jetfleet.engine.run import Run
 from jetfleet.engine.visit import Task, Visit
 from jetfleet.errors import RolledBack
@@ -19,7 +22,9 @@ from jetfleet.settings.schema import Settings
 class Deployment(BaseStateCallback):
     """As it is, it leaves planning and reporting to the jetfleet command. Plain pyinfra has a subclass."""
 
-    def __init__(self, run: Run, targets: Mapping[str, Target], parser: Parser) -> None:
+    def __init__(self, run: Run, targets: Mapping[str, Target], parser: Parser, everyone: Iterable[Target]) -> None:
+        """`everyone` has the hosts that --limit leaves out too."""
+        run.peers = Peers(partial(self._settings_of, everyone), self._connection_to)
         self.run, self.targets, self._parser = run, targets, parser
         for target in targets.values() if run.flags.reads_secrets else ():
             target.require_whole()
@@ -67,6 +72,27 @@ class Deployment(BaseStateCallback):
             visit.replan(task)
             require_no_growth(shown, task.changes, [news for news in visit.outcome.replaces_newer if news not in known])
         self.run.pins.save()
+
+    def host_named(self, name: str) -> Host | None:
+        """If the run has it."""
+        return self._visits[name].device.host if name in self._visits else None
+
+    def _connection_to(self, name: str) -> Connection | None:
+        host, visit = self.host_named(name), self._visits.get(name)
+        has_failed = visit and visit.outcome.error and visit.outcome.status in ("failed", "unreachable")
+        if not host or has_failed or host in host.state.failed_hosts:
+            return None
+        return Connection(host, self.run.reporter, self.run.secrets)
+
+    def _settings_of(self, everyone: Iterable[Target]) -> dict[str, tuple[str, Settings]]:
+        return {
+            each.name: (
+                each.connection.get("ssh_hostname") or each.name,
+                self._parser.parse(each.data, self.run.pins.folder),
+            )
+            for each in everyone
+            if each.is_managed
+        }
 
     def declared(self, host: Host, task: Task, may_fail: bool) -> None:
         """`may_fail` is set for an operation whose trouble need not stop the host."""

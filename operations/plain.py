@@ -36,9 +36,14 @@ class PlainDeployment(Deployment):
         pins = Pins(folder, private=private_files(targets, settings_of(targets, parser, folder).values()))
         flags = Flags(reads_secrets=not given.get("dry"), pins_up_front=True, diff=state.config.DIFF)
         run = Run(pins, _Log(state), Origin(folder), flags, len(state.active_hosts))
-        super().__init__(run, {target.name: target for target in targets}, parser)
+        super().__init__(run, {target.name: target for target in targets}, parser, targets)
+        self._state = state
         self._said: dict[str, set[str]] = defaultdict(set)
         self._unusable: dict[str, JetfleetError] = {}
+
+    def host_named(self, name: str) -> Host | None:
+        host: Host | None = self._state.inventory.hosts.get(name)
+        return host if host in self._state.active_hosts else None
 
     def declared(self, host: Host, task: Task, may_fail: bool) -> None:
         if host.state.is_executing:

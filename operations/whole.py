@@ -21,7 +21,8 @@ ROOTS = "roots"
 
 def parts(context: Context) -> Iterator[Part]:
     """Of the sections in the operation's scope, and the notes on what no operation names."""
-    require(context.settings.requires, context.board)
+    if context.settings.requires.model_fields_set:
+        require(context.settings.requires, context.board)
     for section in registry.sections().values():
         yield from section.listing(context)
     yield Later(root.names_in(ROOTS), lambda found: [_unnamed_roots(found, context)])

@@ -11,19 +11,20 @@ from jetfleet.engine.visit import Visit
 from jetfleet.errors import HostError
 from jetfleet.files.helper.upkeep import watch
 from jetfleet.live import status
-from jetfleet.live.endpoint import Endpoint
+from jetfleet.live.client import Client
 
 
-def measure(visit: Visit, service: str | None, sweep: Sweep, benchy: Benchy, tokenizer: Path | None) -> dict[str, Any]:
+def measure(visit: Visit, client: Client, sweep: Sweep, benchy: Benchy, tokenizer: Path | None) -> dict[str, Any]:
     device = visit.device
-    endpoint = Endpoint.of(device, service)
-    parts, skipped = sweep.within(endpoint.api)
+    parts, skipped = sweep.within(client.api)
     if not parts:
         raise HostError(
-            f"Nothing of the sweep fits the context of {endpoint.api.context} tokens.\n"
-            f"Lower --pp and --tg, or raise services.{endpoint.service}.context."
+            f"Nothing of the sweep fits the context of {client.api.context} tokens.\n"
+            f"Lower --pp and --tg, or raise services.{client.service}.context."
         )
-    wanted = device.settings.services.get(endpoint.service)
+    is_endpoint, fleet = client.runtime == "endpoint", [settings for _, settings in visit.run.peers.everyone.values()]
+    known = (each.services.get(client.service) for each in (fleet if is_endpoint else [device.settings]))
+    wanted = next(filter(None, known), None)
     repo = getattr(getattr(wanted, "model", None), "repo", None)
     source, path = (
         (tokenizer.name, tokenizer)
@@ -31,21 +32,21 @@ def measure(visit: Visit, service: str | None, sweep: Sweep, benchy: Benchy, tok
         else device.pins.once(f"tokenizer {repo}", lambda: tokenizers.find(repo, device.settings))
     )
     results, temperatures = [], []
-    with relay(endpoint) as url:
+    with relay(client) as url:
         for part in parts:
             device.report("bench", f"pp {part.pp[0]}, tg {part.tg[0]}, concurrency {part.concurrency[0]}")
-            results += benchy.measure(url, endpoint.api.model, path, part)
+            results += benchy.measure(url, client.api.model, path, part)
             board = status.read(visit)
             temperatures += [board["temperature"]] if board["temperature"] else []
     return {
         **{key: board[key] for key in ("board", "jetpack", "power_mode")},
         "memory": board["memory"]["total"],
         "temperature": max(temperatures, default=None),
-        "service": endpoint.service,
-        "runtime": endpoint.runtime,
-        "model": endpoint.api.model,
-        "release": endpoint.release,
-        "layers_on_gpu": device.call(watch.offloaded, endpoint.service),
+        "service": client.service,
+        "runtime": client.runtime,
+        "model": client.api.model,
+        "release": client.release,
+        "layers_on_gpu": None if is_endpoint else device.call(watch.offloaded, client.service),
         "min_tokens_per_second": wanted and wanted.min_tokens_per_second,
         "tokenizer": source,
         "results": results,

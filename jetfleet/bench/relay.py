@@ -7,11 +7,11 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from jetfleet.errors import HostError
-from jetfleet.live.endpoint import Endpoint
+from jetfleet.live.client import Client
 
 
 @contextmanager
-def relay(endpoint: Endpoint) -> Iterator[str]:
+def relay(client: Client) -> Iterator[str]:
     class Handler(BaseHTTPRequestHandler):
         disable_nagle_algorithm = True
 
@@ -25,10 +25,10 @@ def relay(endpoint: Endpoint) -> Iterator[str]:
             if self.path not in ("/v1/models", "/v1/chat/completions"):
                 return self.send_error(404)
             sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            body = endpoint.api.adapted(json.loads(sent)) if sent else None
+            body = client.api.adapted(json.loads(sent)) if sent else None
             # If the service breaks off, the client sees a connection that ends early, and fails the measurement.
             self.close_connection = True
-            with suppress(HostError), endpoint.request(self.path, body) as response:
+            with suppress(HostError), client.request(self.path, body) as response:
                 self.send_response(response.status)
                 self.send_header("Content-Type", response.headers.get("Content-Type", "application/json"))
                 self.send_header("Transfer-Encoding", "chunked")

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +27,7 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
 @options.inventory
 @options.limit
 @options.service
+@options.endpoint
 @click.option("--preset", type=click.Choice(["quick", "full"]), default="quick", show_default=True)
 @click.option("--depth", callback=_numbers, metavar="N,N", help="Tokens of conversation before the prompt.")
 @click.option("--pp", callback=_numbers, metavar="N,N", help="Tokens of prompt.")
@@ -46,6 +48,7 @@ def bench(
     text: Path | None,
     baseline: Path | None,
     output: Path | None,
+    through_endpoint: bool,
     **given: Any,
 ) -> int:
     """Measure each board with llama-benchy, and flag the slow ones.
@@ -60,6 +63,9 @@ def bench(
     from jetfleet.bench import benchy, compare, files
     from jetfleet.bench.measure import measure
     from jetfleet.bench.sweep import PRESETS
+    from jetfleet.live.client import Client
+
+    through_endpoint = runner.choose_speakers(through_endpoint)
 
     sweep = replace(PRESETS[preset], **{key: value for key, value in chosen.items() if value is not None})
     before, folder = (
@@ -69,7 +75,8 @@ def bench(
     prompts = _prepare(folder, text)
     index = next(filter(None, (settings.mirrors.python for settings in runner.fleet.settings.values())), None)
     program = benchy.Benchy(benchy.install(runner.run.pins.downloads, index), prompts)
-    measured = runner.visit(lambda visit: measure(visit, service, sweep, program, tokenizer))
+    client = partial(Client.of_endpoint, peers=runner.run.peers) if through_endpoint else Client.of
+    measured = runner.visit(lambda visit: measure(visit, client(visit.device, service), sweep, program, tokenizer))
     compare.annotate(measured, before)
     hosts = runner.with_errors(measured)
     about = {"time": time.strftime("%Y-%m-%d %H:%M %Z"), "llama_benchy": benchy.VERSION, "sweep": asdict(sweep)}

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -18,13 +19,20 @@ if TYPE_CHECKING:
 @click.argument("prompt", required=False)
 @options.limit
 @options.service
+@options.endpoint
 @click.option("--system", metavar="TEXT", help="A system prompt.")
 @click.option("--max-tokens", type=click.IntRange(1), default=512, show_default=True, help="Of each reply.")
 @click.option("--think/--no-think", default=False, help="Let the model reason first.  [default: no-think]")
 @options.parallel
 @options.as_json
 def chat(
-    prompt: str | None, service: str | None, system: str | None, max_tokens: int, think: bool, **given: Any
+    prompt: str | None,
+    service: str | None,
+    system: str | None,
+    max_tokens: int,
+    think: bool,
+    through_endpoint: bool,
+    **given: Any,
 ) -> int:
     """Ask each board, or with no PROMPT, hold a conversation with one.
 
@@ -32,9 +40,11 @@ def chat(
     Example: jetfleet chat inventory/fleet.yml "Why is the sky blue?" --limit thor-01
     """
     runner = start.runner(**given)
-    from jetfleet.live.endpoint import Endpoint
+    from jetfleet.live.client import Client
     from jetfleet.text import printable
 
+    through_endpoint = runner.choose_speakers(through_endpoint)
+    runner.names = runner.names[:1] if through_endpoint and prompt is None else runner.names
     console, is_alone = runner.console, len(runner.names) == 1
     if prompt is None and (runner.as_json or not is_alone):
         raise click.UsageError("A conversation is with one board, and not in JSON. Give a PROMPT, or use --limit.")
@@ -44,12 +54,15 @@ def chat(
             console.out(printable(piece, runner.run.secrets), style="dim" if is_reasoning else None, end="")
 
     def talk(visit: "Visit") -> dict[str, Any]:
-        endpoint, result = Endpoint.of(visit.device, service), {}
+        device, result = visit.device, {}
+        client = (
+            Client.of_endpoint(device, service, runner.run.peers) if through_endpoint else Client.of(device, service)
+        )
         messages = [{"role": "system", "content": system}] if system else []
         for line in _typed() if prompt is None else [prompt]:
             messages.append({"role": "user", "content": line})
-            request = endpoint.api.request(messages, think, max_tokens=max_tokens)
-            reply = endpoint.chat(request, show if is_alone else lambda *_: None)
+            request = client.api.request(messages, think, max_tokens=max_tokens)
+            reply = client.chat(request, show if is_alone else lambda *_: None)
             messages.append({"role": "assistant", "content": reply.text})
             speed = f", {reply.tokens_per_second:.1f} tokens a second" if reply.tokens_per_second else ""
             show("\n" if is_alone else f"{visit.device.name}: {reply.text.strip()}\n")
@@ -85,7 +98,9 @@ def _typed() -> Iterator[str]:
 @options.limit
 @options.service
 def opencode(inventory: Any, limit: tuple[str, ...], service: str | None) -> None:
-    """Print OpenCode's settings for an exposed service. They name the key's place, not the key.
+    """Print OpenCode's settings for an exposed service, through the endpoint if there is one.
+
+    They name the key's place, not the key.
 
     \b
     Example: jetfleet opencode inventory/qwen.yml --limit thor-01 > opencode.json
@@ -95,24 +110,28 @@ def opencode(inventory: Any, limit: tuple[str, ...], service: str | None) -> Non
     from jetfleet.operations.runtimes.base import runtimes_of
     from jetfleet.settings.schema import OpenCodeOptions
 
+    end = next((target for target in fleet.targets if target.is_managed and fleet.settings[target.name].endpoint), None)
     exposed = [
-        (target, name, runtime, runtime.expose)
-        for target in fleet.targets
+        (target, name, runtime)
+        for target in (fleet.everyone if end else fleet.targets)
         if target.is_managed
-        for name, runtime in runtimes_of(fleet.settings[target.name]).items()
-        if runtime.expose and service in (None, name)
+        for name, runtime in runtimes_of(fleet.parser.parse(target.data, fleet.folder)).items()
+        if runtime.expose and service in (None, name) and (runtime.api() or not end)
     ]
-    if len(exposed) != 1:
-        raise InventoryError(
-            f"{len(exposed)} exposed services match; wanted one. Set expose, or use --limit and --service."
-        )
-    target, name, runtime, expose = exposed[0]
+    if (count := len({name for _, name, _ in exposed} if end else exposed)) != 1:
+        raise InventoryError(f"{count} exposed services match; wanted one. Set expose, or use --limit and --service.")
+    # Through an endpoint, a request has to fit whichever board takes it.
+    target, name, runtime = min(exposed, key=lambda each: getattr(each[2], "context", None) or 0)
+    target, api = end or target, runtime.api()
+    expose = fleet.settings[target.name].endpoint or runtime.expose
+    api = replace(api, model=name) if api and end else api
+    assert expose
     host = target.connection.get("ssh_hostname", target.name) if expose.address in ("0.0.0.0", "::") else expose.address
     url = f"{'https' if expose.tls else 'http'}://{f'[{host}]' if ':' in host else host}:{expose.port}"
     first = expose.api_key[0]
     key = f"{{file:{first.path.resolve()}}}" if first.path else f"{{env:{first.env}}}"
     own = fleet.settings[target.name].opencode
     try:
-        options.print_json(own_keys(name, runtime.api(), url, key, own or OpenCodeOptions()))
+        options.print_json(own_keys(name, api, url, key, own or OpenCodeOptions()))
     except HostError as error:
         raise InventoryError(str(error)) from None

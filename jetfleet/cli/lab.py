@@ -30,7 +30,10 @@ def lab() -> None:
 @click.argument("boards", nargs=-1, required=True, metavar="BOARD[=COUNT]...")
 @quick
 @click.option(
-    "--runtime", type=click.Choice(list(BUILT_IN[RUNTIMES])), default="llama_cpp", help="Of the service `chat`."
+    "--runtime",
+    type=click.Choice([name for name in BUILT_IN[RUNTIMES] if name != "container"]),
+    default="llama_cpp",
+    help="Of the service `chat`.",
 )
 def up(boards: tuple[str, ...], quick: bool, runtime: str) -> None:
     """Boot devices, and print the path of their inventory.
@@ -72,7 +75,7 @@ def down() -> None:
 @click.command()
 @quick
 def demo(quick: bool) -> None:
-    """Deploy to two virtual boards, break one, and repair it.
+    """Deploy to two virtual boards, repair one, and change the model under load.
 
     \b
     Example: jetfleet demo
@@ -93,14 +96,16 @@ def _lab_as_root(name: str | None = None) -> "Lab":
 
 
 def _expand(specifications: tuple[str, ...]) -> list[str]:
-    from jetfleet.lab.boards import BOARDS
+    from jetfleet.lab.boards import BOARDS, SERVER
     from jetfleet.lab.network import MAX_DEVICES
 
     boards = []
     for specification in specifications:
         match = re.fullmatch(r"([^=]+)(?:=([1-9][0-9]{0,5}))?", specification)
-        if not match or match[1] not in BOARDS:
-            raise click.UsageError(f"{specification!r} is not BOARD=COUNT. The boards are: {', '.join(BOARDS)}.")
+        if not match or match[1] not in (*BOARDS, SERVER):
+            raise click.UsageError(
+                f"{specification!r} is not BOARD=COUNT. The boards are: {', '.join(BOARDS)}, {SERVER}."
+            )
         boards += [match[1]] * int(match[2] or 1)
     if len(boards) > MAX_DEVICES:
         raise click.UsageError(f"A lab holds at most {MAX_DEVICES} devices.")

@@ -43,6 +43,7 @@ max_failures = click.option(
     "--max-failures", default="0", show_default=True, metavar="N|N%", help="Failed hosts to put up with and go on."
 )
 canary = click.option("--canary/--no-canary", default=True, help="Try one board of each kind first.  [default: canary]")
+endpoint = click.option("--endpoint", "through_endpoint", is_flag=True, help="Go through the fleet's endpoint.")
 services = click.option(
     "--service", "services", multiple=True, metavar="NAME", help="Only this service, and nothing else."
 )

@@ -97,6 +97,15 @@ class Runner:
             raise click.Abort
         return {name: results[name] for name in self.names if name in results}
 
+    def choose_speakers(self, through_endpoint: bool) -> bool:
+        """Narrows the hosts to the endpoints, or to those that are not only that. Says whether it is the endpoints."""
+        ends = {name: each for name, each in self.fleet.settings.items() if each.endpoint}
+        boards = [name for name in self.names if name not in ends or ends[name].services]
+        if through_endpoint and not ends:
+            raise click.UsageError("None of these hosts has an endpoint.")
+        self.names = list(ends) if through_endpoint or not boards else boards
+        return bool(ends) and (through_endpoint or not boards)
+
     def declare(self) -> list[str]:
         """Finds out each host's tasks, and connects only where the deploy file asks about a board."""
         with self._for_the_file():

@@ -50,7 +50,13 @@ def status(watch: bool, interval: float, **given: Any) -> int:
     if watch:
         _watch(runner, found, interval)
     if runner.as_json:
-        empty: dict[str, Any] = {"services": {}, "memory": None, "temperature": None, "power_mode": None}
+        empty: dict[str, Any] = {
+            "services": {},
+            "endpoint": None,
+            "memory": None,
+            "temperature": None,
+            "power_mode": None,
+        }
         empty |= {key: [] for key in NOTES}
         options.print_json({"hosts": {name: empty | host for name, host in runner.with_errors(found).items()}})
     else:
@@ -58,6 +64,7 @@ def status(watch: bool, interval: float, **given: Any) -> int:
         _notes(runner, found)
         runner.show_errors()
     is_well = all(service["health"] in WELL for host in found.values() for service in host["services"].values())
+    is_well &= all(pool["ready"] for host in found.values() for pool in (host["endpoint"] or {}).values())
     return runner.exit_code() if is_well and not any(host["behind"] for host in found.values()) else options.FAILED
 
 
@@ -124,6 +131,11 @@ def _rows(name: str, host: dict[str, Any] | None, is_wide: bool) -> Iterator[lis
         model = state["model"] and (state["model"] if is_wide else state["model"].rpartition("/")[2])
         release = state["release"] and state["release"][: None if is_wide else 7]
         services.append([service, model, release, health, _duration(state["uptime"]), state["restarts"]])
+    for service, pool in (host["endpoint"] or {}).items():
+        colour = "green" if pool["ready"] == pool["boards"] else "yellow" if pool["ready"] else "red"
+        services.append(
+            ["endpoint", service, None, Text(f"{pool['ready']}/{pool['boards']} ready", colour), None, None]
+        )
     if is_wide:
         yield from ([*board[:3], *cells, *board[3:]] for cells in services or [[None] * len(SERVICE)])
     else:

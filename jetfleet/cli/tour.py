@@ -2,17 +2,21 @@
 
 import json
 import os
+import secrets
 import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import click
+import yaml
 
 from jetfleet.lab import inventory
 from jetfleet.lab.boards import DEBIAN_13
+from jetfleet.lab.content import real_model, standin_model
 from jetfleet.lab.device import Device
 from jetfleet.lab.lab import Lab
+from jetfleet.lab.load import Address, Load
 from jetfleet.lab.system import LabError, run
 
 QUESTION = "What is the capital of France?"
@@ -37,11 +41,31 @@ def give(lab: Lab, quick: bool) -> None:
         _heading(f"Breaking {orin.name}: stopping its service and editing its .env.jetson")
         run(*orin.command(["sh", "-c", DAMAGE]))
         _jetfleet(path, "deploy", "--yes", "--diff")
+        _change_model_under_load(lab, path, thor, quick)
         _heading("Once more. Nothing is left to change.")
         _jetfleet(path, "plan")
     finally:
         lab.down()
     _heading("The lab is gone. For one to keep: jetfleet lab up thor=1 orin-nano=1")
+
+
+def _change_model_under_load(lab: Lab, path: Path, endpoint: Device, quick: bool) -> None:
+    _heading(f"Giving the fleet one address, on {endpoint.name}")
+    document, os.environ["FLEET_API_KEY"] = yaml.safe_load(path.read_text()), secrets.token_hex(16)
+    chat, port = document["all"]["vars"]["jetfleet"]["services"]["chat"], {"api_key": {"env": "FLEET_API_KEY"}}
+    chat["expose"] = {"port": 8443, "tls": "auto", **port}
+    own = document["all"]["children"][endpoint.board]["hosts"][endpoint.name]
+    own["jetfleet"] = {"endpoint": {"port": 8080, "tls": False, **port}}
+    _jetfleet(inventory.write(path.parent, document), "deploy", "--yes")
+
+    _heading("Changing the model under two clients that never retry")
+    chat["model"] = "lab/Second-GGUF"
+    lab.shelves.add_model(chat["model"], {"Second-Q4_K_M.gguf": standin_model(seed="2") if quick else real_model()})
+    with Load([Address(endpoint.address, 8080, os.environ["FLEET_API_KEY"])] * 2) as load:
+        _jetfleet(inventory.write(path.parent, document), "deploy", "--yes", "--soak=0")
+    click.echo(f"Failed requests: {len(load.failures)} of {load.sent}.")
+    if load.failures:
+        raise LabError("\n".join(["The demo stops here.", *load.failures]))
 
 
 def _heading(text: str) -> None:

@@ -1,5 +1,6 @@
 """jetfleet trust."""
 
+from itertools import chain
 from typing import Any
 
 import click
@@ -13,17 +14,19 @@ from jetfleet.errors import HostError
 @options.limit
 @options.as_json
 def trust(**given: Any) -> int:
-    """Print the certificates that a client of the exposed services needs, as PEM.
+    """Print the certificates that a client of the endpoint or of an exposed service needs, as PEM.
 
     \b
     Example: jetfleet trust inventory/fleet.yml > fleet.pem
     """
     runner = start.runner(**given)
     runner.console.stderr = True
-    from jetfleet.files.helper.serving import gateway
+    from jetfleet.files.helper.serving import endpoint, gateway
+    from jetfleet.link.wire import both, query
     from jetfleet.text import printable
 
-    found = runner.visit(lambda visit: {"certificates": visit.device.call(gateway.certificates)})
+    question = both(query(gateway.certificates), query(endpoint.certificates))
+    found = runner.visit(lambda visit: {"certificates": list(dict.fromkeys(chain(*visit.device.ask(question))))})
     if runner.as_json:
         options.print_json({"hosts": runner.with_errors(found)})
         return runner.exit_code()

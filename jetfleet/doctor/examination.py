@@ -11,7 +11,7 @@ from jetfleet.engine.identify import facts_of
 from jetfleet.engine.survey import Finding
 from jetfleet.engine.verdict import Verdict
 from jetfleet.engine.visit import Visit
-from jetfleet.errors import JetfleetError, Unreachable
+from jetfleet.errors import HostError, JetfleetError, Unreachable
 from jetfleet.files.helper.host import apt_rehearsal, health, ports
 from jetfleet.files.helper.upkeep import watch
 from jetfleet.jetson.platform import Platform, readable
@@ -36,8 +36,9 @@ def examine(visit: Visit) -> Examination:
     result = Examination(platform, {**facts, **details, "docker": docker, "l4t": platform["l4t"]})
     verdicts, board, findings = result.verdicts, None, list[Finding]()
     try:
-        board = visit.board()
-        verdicts += [*checks.release(board), *checks.toolkit(board, facts)]
+        if not (device.settings.endpoint and isinstance(visit.platform(), HostError)):
+            board = visit.board()
+            verdicts += [*checks.release(board), *checks.toolkit(board, facts)]
         if visit.tasks:
             findings = _findings(visit)
             changes = len({change for finding in findings for change in finding.changes})
@@ -46,7 +47,10 @@ def examine(visit: Visit) -> Examination:
     except Unreachable:
         raise
     except JetfleetError as refusal:
-        verdicts.append(Verdict.of_error("deploy" if board else "platform", refusal))
+        verdicts.append(Verdict.of_error("deploy" if board or device.settings.endpoint else "platform", refusal))
+    if device.settings.endpoint and not board:
+        verdicts += visit.preflight.before(None, findings)
+        return result
     verdicts += checks.services({name: each["health"] for name, each in device.call(watch.service_statuses).items()})
     verdicts += visit.preflight.before(board, findings, thorough=True)
     if board and not any(verdict.check == "torch" for verdict in verdicts):

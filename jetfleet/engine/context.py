@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from jetfleet.engine.origin import Origin
+from jetfleet.engine.peers import Peers
+from jetfleet.errors import HostError
 from jetfleet.jetson.platform import Platform
 from jetfleet.pins.pins import Pins
 from jetfleet.settings.schema import Settings
@@ -56,7 +58,8 @@ class Scope:
 
 @dataclass(frozen=True)
 class Context:
-    board: Platform
+    platform: Platform | HostError
+    """For a host that is no Jetson, the reason. Resources go by `board`."""
     settings: Settings
     pins: Pins
     origin: Origin
@@ -71,6 +74,17 @@ class Context:
     """Boards of one kind share these."""
     needs: tuple[Any, ...] = ()
     """What other operations make that this one has been given."""
+    peers: Peers = field(default_factory=Peers)
+
+    @property
+    def board(self) -> Platform:
+        return self.require_jetson()
+
+    def require_jetson(self) -> Platform:
+        """A host that is no Jetson is refused as soon as anything needs one."""
+        if isinstance(self.platform, HostError):
+            raise self.platform
+        return self.platform
 
     def named(self, name: str) -> "Context":
         return replace(self, name=name)

@@ -5,7 +5,7 @@ from jetfleet.errors import HostError
 from jetfleet.files.helper.core import layout
 from jetfleet.files.helper.host import board, gpu
 from jetfleet.files.helper.host.facts import BoardFacts
-from jetfleet.jetson.platform import NotSupported, Platform, detect, has_other_toolkit
+from jetfleet.jetson.platform import NotSupported, Platform, detect, has_other_toolkit, parse_soc
 from jetfleet.link.wire import query
 
 
@@ -14,13 +14,17 @@ def facts_of(answers: Answers) -> BoardFacts:
     return facts | {"driver": answers.to(query(gpu.driver_version)) if has_other_toolkit(facts) else None}
 
 
+class NoJetson(HostError):
+    """It may still be an endpoint."""
+
+
 def identify(facts: BoardFacts) -> Platform:
-    try:
-        platform = detect(facts)
-    except NotSupported as refusal:
-        raise HostError(str(refusal)) from None
     if facts["format"] > layout.FORMAT:
         raise HostError(
             f"{layout.ROOT} has format {facts['format']}; this jetfleet reads {layout.FORMAT}. Upgrade jetfleet."
         )
-    return platform
+    try:
+        return detect(facts)
+    except NotSupported as refusal:
+        is_plain_host = facts["systemd"] and not parse_soc(facts["compatible"] or "")
+        raise (NoJetson if is_plain_host else HostError)(str(refusal)) from None

@@ -13,7 +13,18 @@ from jetfleet.memory.budget import Budget
 from jetfleet.text import printable
 
 Status = Literal["converged", "drifted", "changed", "rolled_back", "held", "failed", "unreachable", "skipped"]
-LISTS = ("warnings", "left", "held", "replaces_newer", "not_compared", "serving", "starting")
+LISTS = (
+    "warnings",
+    "left",
+    "held",
+    "replaces_newer",
+    "not_compared",
+    "serving",
+    "starting",
+    "offered",
+    "interrupted",
+    "down",
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +39,8 @@ class Change:
     """Whether the rest of the plan can be worked out only after it."""
     is_repair: bool = False
     """Whether it only puts back what was deployed, so that the board is not behind its settings."""
+    goes_first: bool = False
+    """Whether other hosts' changes depend on it, so that its host comes before the canaries."""
 
     def printable(self, secrets: set[str]) -> "Change":
         reason, diff = printable(self.reason, secrets), printable(self.diff, secrets)
@@ -55,6 +68,12 @@ class Notes:
     not_compared: Sequence[str] = ()
     serving: Sequence[str] = ()
     starting: Sequence[str] = ()
+    offered: Sequence[str] = ()
+    """The names by which the fleet's clients know what the board serves."""
+    interrupted: Sequence[str] = ()
+    """Those of them that the changes take away for a time."""
+    down: Sequence[str] = ()
+    """Those of them that do not answer now."""
     budget: Budget | None = None
     pending_reboot: Sequence[str] | None = None
     builds: Sequence[FoundBuild] = ()
@@ -82,6 +101,9 @@ class Outcome:
     serving: list[str] = field(default_factory=list)
     starting: list[str] = field(default_factory=list)
     """The services that get a new release."""
+    offered: list[str] = field(default_factory=list)
+    interrupted: list[str] = field(default_factory=list)
+    down: list[str] = field(default_factory=list)
     own_operations: list[str] = field(default_factory=list)
     """The hashes of the user's own operations that have changes to make."""
     on_probation: list[str] = field(default_factory=list)

@@ -6,12 +6,13 @@ from contextlib import suppress
 from jetfleet.engine.build_cache import BuildCache
 from jetfleet.engine.context import Flags, Holds
 from jetfleet.engine.origin import Origin
+from jetfleet.engine.peers import Peers
 from jetfleet.engine.report import Reporter
 from jetfleet.engine.transfer import Transfers
 from jetfleet.errors import InventoryError
 from jetfleet.pins import upfront
 from jetfleet.pins.pins import Pins
-from jetfleet.settings.expose import Expose, Tls
+from jetfleet.settings.expose import Opening, Tls
 from jetfleet.settings.schema import Settings
 from jetfleet.settings.secrets import Secret
 
@@ -24,6 +25,7 @@ class Run:
         self.holds: dict[tuple[str, ...], Holds] = defaultdict(dict)
         """By kind of board."""
         self.names_by_boot: dict[str, set[str]] = defaultdict(set)
+        self.peers = Peers()
         self._prepared: dict[int, Settings] = {}
 
     def prepare(self, settings: Settings) -> None:
@@ -41,6 +43,6 @@ class Run:
             # No device prints the sudo password. Masking "nvidia" wherever it occurs would give it away.
             if value and secret is not settings.sudo_password:
                 self.secrets.update([value], secret.vault.parts if secret.vault else ())
-        for expose in settings.find(Expose):
+        for expose in settings.find(Opening):
             with suppress(*(() if needed else (InventoryError,))):
                 self.secrets.update(expose.keys, expose.tls.key_lines if isinstance(expose.tls, Tls) else ())

@@ -10,7 +10,8 @@ from pyinfra.api import Host
 from jetfleet.engine import preflight
 from jetfleet.engine.context import Context, Scope
 from jetfleet.engine.device import Device
-from jetfleet.engine.identify import facts_of, identify
+from jetfleet.engine.identify import NoJetson, facts_of, identify
+from jetfleet.engine.peers import addresses_of
 from jetfleet.engine.report import Change, explained
 from jetfleet.engine.resource import Part
 from jetfleet.engine.run import Run
@@ -62,26 +63,30 @@ class Visit:
         self.outcome.warnings += [warning for warning in board.warnings if warning not in self.outcome.warnings]
         return board
 
-    def context_of(self, task: Task, board: Platform) -> Context:
+    def platform(self) -> Platform | HostError:
+        try:
+            return self.board()
+        except NoJetson as refusal:
+            return refusal
+
+    def context_of(self, task: Task, platform: Platform | HostError) -> Context:
         run, host = self.run, self.device.host
-        known = (host.name, host.data.get("ssh_hostname"), getattr(getattr(host.connector, "client", 0), "hostname", 0))
-        addresses = tuple(str(name) for name in known if name)
         return Context(
-            board,
+            platform,
             task.settings,
             run.pins,
             run.origin,
-            "",
-            host.name,
-            addresses,
-            run.flags,
-            task.scope.narrowed(run.flags.services),
-            run.holds[board.kind],
+            host=host.name,
+            addresses=addresses_of(host),
+            flags=run.flags,
+            scope=task.scope.narrowed(run.flags.services),
+            holds=run.holds[platform.kind] if isinstance(platform, Platform) else {},
+            peers=run.peers,
         )
 
     def survey(self, tasks: Sequence[Task], choose: Choice | None = None) -> list[Plan]:
         """Compares the resources that `choose` picks. What is one task's trouble is in its plan, and is not raised."""
-        board = self.board()
+        board = self.platform()
         wanted = [partial(task.wants, self.context_of(task, board)) for task in tasks]
         plans = plans_for(wanted, self.answers, self.run.flags.verify, choose)
         for notes in (notes for plan in plans for notes in plan.notes):
@@ -93,15 +98,16 @@ class Visit:
 
     def plan(self, tasks: Sequence[Task]) -> list[Plan]:
         """Surveys, and checks that the board can take the changes."""
-        self.board()
+        board = self.platform()
         names = self.run.names_by_boot[facts_of(self.answers)["boot"]]
         names.add(self.device.name)
         if others := sorted(names - {self.device.name}):
             raise HostError(str(preflight.same_board(others)))
+        jetson = board if isinstance(board, Platform) else None
         plans, earlier = self.survey(tasks), list[Finding]()
         for task, plan in zip(tasks, plans, strict=True):
             task.plan, task.changes, self.device.settings = plan, plan.changes, task.settings
-            verdicts = self.preflight.before(self.board(), plan.findings, earlier) if plan.changes else ()
+            verdicts = self.preflight.before(jetson, plan.findings, earlier) if plan.changes else ()
             if traps := [str(verdict) for verdict in verdicts if verdict.level == "fail"]:
                 plan.error = Blocked("\n".join(traps))
             earlier += plan.findings

@@ -70,6 +70,8 @@ R39 = Release("39.2.0", "13.2.78", "10.16.2", "87 110", DEBIAN_13, "440")
 _THOR = ("NVIDIA Jetson AGX Thor Developer Kit", "p4071-0000+p3834-0008 p3834-0008 tegra264", 125772, "110")
 _ORIN = ("NVIDIA Jetson AGX Orin Developer Kit", "p3737-0000+p3701-0005 p3701-0005 tegra234 tegra23x", 62817, "87")
 
+# A plain Debian host, which is no Jetson.
+SERVER = "server"
 BOARDS = {
     "thor": Board(R38, *_THOR),
     "thor-jp72": Board(R39, *_THOR),
@@ -85,3 +87,7 @@ BOARDS = {
         R32, "NVIDIA Jetson Nano Developer Kit", "p3449-0000-b00+p3448-0000-b00 jetson-nano tegra210", 3964, "53"
     ),
 }
+
+
+def debian_of(kind: str) -> Debian:
+    return BOARDS[kind].release.debian if kind != SERVER else DEBIAN_12

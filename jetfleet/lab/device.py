@@ -43,18 +43,23 @@ MASKED = (
 )
 COMMON_FILES = {
     **{f"etc/systemd/{path}": "" for path in MASKED},
-    "etc/systemd/system/lab-hardware.service": HARDWARE_UNIT,
-    "etc/systemd/system/sysinit.target.d/lab.conf": "[Unit]\nWants=lab-hardware.service\n",
-    "usr/lib/python3/dist-packages/lab_chat.py": standin("lab_chat.py"),
     "home/nvidia/.sudo_as_admin_successful": "",
     "etc/ccache.conf": "cache_dir = /var/cache/ccache\nbase_dir = /opt\nhash_dir = false\numask = 000\n",
 }
+OF_A_JETSON = {
+    "etc/systemd/system/lab-hardware.service": HARDWARE_UNIT,
+    "etc/systemd/system/sysinit.target.d/lab.conf": "[Unit]\nWants=lab-hardware.service\n",
+    "usr/lib/python3/dist-packages/lab_chat.py": standin("lab_chat.py"),
+}
+OF_A_SERVER = {"etc/lab/firmware/.empty": ""}
 SSHD = "LogLevel VERBOSE\nHostKey /etc/ssh/ssh_host_ed25519_key\n"
 # A device cannot load kernel modules, so its Docker gets no network of its own.
 DOCKER = {"iptables": False, "ip-forward": False, "bridge": "none"}
 FIRST_BOOT = """
 chpasswd --crypt-method SHA512
 chown -R nvidia: /home/nvidia
+"""
+JETPACK = """
 dpkg -i /mnt/*.deb
 cd /etc/systemd/system
 for unit in nv*.service; do ln -s "$PWD/$unit" multi-user.target.wants; done
@@ -87,9 +92,9 @@ class Device:
         return (self.folder / "disk/etc/ssh/ssh_host_ed25519_key.pub").read_text()
 
     def flash(self, debian: Debian, layers: list[Path], nvidia: Path, in_memory: bool) -> None:
-        board, disk, root = BOARDS[self.board], self.folder / "disk", self.folder / "root"
-        sources = (f"debian/{debian.suite}", f"nvidia/{board.release.l4t}")
-        content = COMMON_FILES | board.identity() | firmware.files(board)
+        board, disk, root = BOARDS.get(self.board), self.folder / "disk", self.folder / "root"
+        sources = [f"debian/{debian.suite}", *([f"nvidia/{board.release.l4t}"] if board else [])]
+        content = COMMON_FILES | (OF_A_JETSON | board.identity() | firmware.files(board) if board else OF_A_SERVER)
         content |= {
             "etc/hostname": f"{self.name}\n",
             "etc/hosts": f"127.0.0.1 localhost {self.name}\n",
@@ -111,9 +116,11 @@ class Device:
         below = ":".join(map(str, [disk, *layers] if in_memory else layers))
         options = f"lowerdir={below},upperdir={writable}/disk,workdir={writable}/work"
         self.lab.run("mount", "-t", "overlay", "overlay", "-o", options, root)
-        self.lab.run("mount", "--bind", nvidia / board.release.l4t / "flashed", root / "mnt")
         self.lab.run("chroot", root, "sh", "-ec", FIRST_BOOT, stdin=f"nvidia:{self.lab.password}\n")
-        self.lab.run("umount", root / "mnt")
+        if board:
+            self.lab.run("mount", "--bind", nvidia / board.release.l4t / "flashed", root / "mnt")
+            self.lab.run("chroot", root, "sh", "-ec", JETPACK)
+            self.lab.run("umount", root / "mnt")
         self._plug_in()
 
     def _memory_disk(self) -> Path:

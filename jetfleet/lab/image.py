@@ -38,7 +38,9 @@ def base_image(debian: Debian) -> Path:
 def layer(debian: Debian, *packages: str) -> Path:
     """A folder with `root`: what installing the packages adds to the image. It spares a test the wait."""
     script = "echo 'deb [trusted=yes] file:/mnt ./' > /etc/apt/sources.list; apt-get update; "
-    return _layer(debian, script + f"apt-get install --yes --no-install-recommends {' '.join(packages)}")
+    script += f"apt-get install --yes --no-install-recommends {' '.join(packages)}"
+    proxies = "; systemctl disable nginx haproxy" if "haproxy" in packages else ""
+    return _layer(debian, script + proxies)
 
 
 def driver_layer(debian: Debian) -> Path:

@@ -10,7 +10,7 @@ import yaml
 
 from jetfleet.jetson.torch import JETPACK_5
 from jetfleet.lab import registry, wheels
-from jetfleet.lab.boards import BOARDS, R36, Debian
+from jetfleet.lab.boards import BOARDS, R36, SERVER, Debian
 from jetfleet.lab.device import Device
 from jetfleet.lab.lab import Lab
 from jetfleet.lab.system import LabError
@@ -32,7 +32,9 @@ def open_lab(
         chat = lab.shelves.add_real_service() if runtime == "llama_cpp" and not quick else service(lab, runtime)
         inventory = document(lab, lab.add(*boards, debian=debian), {"chat": chat | {"port": 8000}})
         for name, group in inventory["all"]["children"].items():
-            if BOARDS[name.replace("_", "-")].release == R36 and (own := for_jetpack_6(lab, runtime)):
+            if name == SERVER:
+                group["vars"] = {"jetfleet": {"services": {"chat": None}}}
+            elif BOARDS[name.replace("_", "-")].release == R36 and (own := for_jetpack_6(lab, runtime)):
                 group["vars"] = {"jetfleet": {"services": {"chat": own}}}
         path = write(lab.inventory, inventory)
         _hand_over(lab.inventory)

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from jetfleet.lab import content, keeper, nvidia, registry, system
-from jetfleet.lab.boards import BOARDS, Debian
+from jetfleet.lab.boards import Debian, debian_of
 from jetfleet.lab.device import Device
 from jetfleet.lab.image import base_image, driver_layer, layer
 from jetfleet.lab.network import unused_network
@@ -73,7 +73,7 @@ class Lab(Site):
         (self.folder / "devices.json").write_text(json.dumps(known))
         added = list(self.devices.values())[len(known) - len(boards) :]
         packages, layers = nvidia.repositories(), {}
-        systems = {board: debian or BOARDS[board].release.debian for board in boards}
+        systems = {board: debian or debian_of(board) for board in boards}
         for each in set(systems.values()):
             self.shelves.link(f"debian/{each.suite}", base_image(each) / "apt")
             folders = [*([layer(each, *installed)] if installed else []), driver_layer(each), base_image(each)]

@@ -143,11 +143,8 @@ class Session:
             with self._sending, _link_errors(), gevent.Timeout(SILENCE_SECONDS, TimeoutError):
                 self._transport.renegotiate_keys()
 
-    def forward(self, port: int) -> Channel:
-        """To the board's loopback."""
-        return self._transport.open_channel(
-            "direct-tcpip", ("127.0.0.1", port), ("127.0.0.1", 0), timeout=SILENCE_SECONDS
-        )
+    def forward(self, port: int, address: str = "127.0.0.1") -> Channel:
+        return self._transport.open_channel("direct-tcpip", (address, port), ("127.0.0.1", 0), timeout=SILENCE_SECONDS)
 
     def close(self) -> None:
         self._pings.kill(block=False)

@@ -4,6 +4,7 @@ from typing import Any
 from jetfleet.engine.visit import Visit
 from jetfleet.errors import JetfleetError, Unreachable
 from jetfleet.files.helper.host import board
+from jetfleet.files.helper.serving import endpoint, haproxy
 from jetfleet.files.helper.upkeep import watch
 from jetfleet.jetson import tegrastats
 from jetfleet.jetson.platform import readable
@@ -14,7 +15,9 @@ NOT_DEPLOYED = {"model": None, "release": None, "health": "not deployed", "uptim
 
 
 def read(visit: Visit) -> dict[str, Any]:
-    facts, found = visit.device.ask(both(query(board.observe), query(watch.status)))
+    (facts, found), end = visit.device.ask(
+        both(both(query(board.observe), query(watch.status)), query(endpoint.observe))
+    )
     tasks = [task for task in visit.tasks if not task.is_conditional]
     wanted = tasks[-1].settings.services if tasks else {}
     services: dict[str, object] = {name: NOT_DEPLOYED | {"runtime": each.runtime} for name, each in wanted.items()}
@@ -25,10 +28,20 @@ def read(visit: Visit) -> dict[str, Any]:
         "board": platform["module"],
         "jetpack": platform["jetpack"],
         "services": services,
+        "endpoint": _pools(end),
         "memory": {"used": found["memory_total"] - found["memory_available"], "total": found["memory_total"]},
         **asdict(tegrastats.parse(found["tegrastats"] or "")),
         "power_mode": found["power_mode"],
     }
+
+
+def _pools(found: endpoint.FoundEndpoint) -> dict[str, dict[str, int]] | None:
+    """For each service behind this host's endpoint, how many boards it has and how many of them take requests."""
+    if not (record := found["record"]):
+        return None
+    pools = [pool for pool in haproxy.pools(record["members"]) if pool.is_service]
+    states = {pool.name: [haproxy.state_of(member, found["servers"]) for member in pool.members] for pool in pools}
+    return {name: {"ready": each.count("up"), "boards": len(each)} for name, each in states.items()}
 
 
 def compare(visit: Visit) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from jetfleet.files.helper.core.fs import human_size
+from jetfleet.jetson.platform import Platform
 from jetfleet.memory.demand import MIB, Demand
 
 SYSTEM, DESKTOP = 700 * MIB, 800 * MIB
@@ -78,6 +79,11 @@ class Budget:
             lighter = [kind for kind in demand.kv_types if replace(demand, kv_type=kind).needed <= room]
             fixes += [f"services.{name}.kv_cache to {kind}" for kind in lighter[:1]]
         return fixes + ([f"the quantisation of services.{name}.model to {quant}"] if quant else [])
+
+
+def room_on(board: Platform) -> int:
+    """What all of its services may take, as it runs now."""
+    return board.ram - SYSTEM - DESKTOP * board.has_desktop
 
 
 def _parts(demand: Demand) -> str:

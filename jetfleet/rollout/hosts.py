@@ -46,7 +46,9 @@ class Hosts:
         ctx_inventory.set(inventory)
         self.state.init(inventory, config)
         self.state.set_stage(StateStage.Prepare)
-        self._deployment = Deployment(run, {target.name: target for target in fleet.targets}, fleet.parser)
+        self._deployment = Deployment(
+            run, {target.name: target for target in fleet.targets}, fleet.parser, fleet.everyone
+        )
         self.state.callback_handlers.append(self._deployment)
         self.visits = {target.name: self._deployment.visit(inventory.hosts[target.name]) for target in fleet.targets}
         self.state.activated_hosts.update(visit.device.host for visit in self.visits.values())

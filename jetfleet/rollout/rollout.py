@@ -40,6 +40,7 @@ class Rollout:
             with visit.recorded():
                 self._programs[visit.device.name].apply()
             self._in_flight.discard(visit.device.name)
+            visit.outcome.down = visit.outcome.down if visit.outcome.error else []
             finished(visit)
 
         hosts, outcomes = self._hosts, self._outcomes

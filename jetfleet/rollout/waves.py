@@ -1,6 +1,7 @@
 """Which hosts go next, and when to stop."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
@@ -64,13 +65,17 @@ class Schedule:
 
     def __iter__(self) -> Iterator[Wave]:
         total, canaries, others = len(self.waiting), list[str](), list[str]()
-        while self.pace.canaries and (chosen := self._canaries(canaries)):
-            yield replace(self._take("canaries", chosen), is_canaries=True)
+        while chosen := self._sparing(self._first() or (self._canaries(canaries) if self.pace.canaries else [])):
+            title = "first" if self._first() else "canaries"
+            yield replace(self._take(title, chosen), is_canaries=self.pace.canaries)
             canaries += chosen
             if self._must_stop(canaries, others, total):
                 return
-        batches = self._batches(total)
-        for number, batch in enumerate(batches, 1):
+        batches, number = self._batches(total), 0
+        while batches:
+            batch, number = self._sparing(batches[0]), number + 1
+            rest = [host for host in batches.pop(0) if host not in batch]
+            batches[:0] = [rest] if rest else []
             self.look_again(
                 [
                     host
@@ -80,10 +85,29 @@ class Schedule:
             )
             if self._must_stop(canaries, others, total):
                 return
-            yield self._take(f"wave {number} of {len(batches)}", batch)
+            yield self._take(f"wave {number} of {number + len(batches)}", batch)
             others += batch
             if self._must_stop(canaries, others, total):
                 return
+
+    def _first(self) -> list[str]:
+        hosts = [host for host in self.waiting if any(change.goes_first for change in self.outcomes[host].changes)]
+        self._promised |= {host: self._trials(host) for host in hosts}
+        return hosts
+
+    def _sparing(self, hosts: list[str]) -> list[str]:
+        """Those that can go together and leave each model a board, where it has another."""
+        well = [outcome for outcome in self.outcomes.values() if outcome.status not in ("failed", "unreachable")]
+        serving = Counter(name for outcome in well for name in outcome.offered if name not in outcome.down)
+        left, chosen = serving.copy(), list[str]()
+        # A board that is down has nothing to lose, and once it is mended it can stand in for the others.
+        for host in sorted(hosts, key=lambda host: not self.outcomes[host].down):
+            names = set(self.outcomes[host].interrupted) - set(self.outcomes[host].down)
+            has_mending = any(name in self.outcomes[other].down for other in chosen for name in names)
+            if not any(left[name] == 1 and (serving[name] > 1 or has_mending) for name in names):
+                chosen.append(host)
+                left.subtract(names)
+        return [host for host in hosts if host in chosen]
 
     def _must_stop(self, canaries: list[str], others: list[str], total: int) -> bool:
         failures, budget = sum(map(self._failed, others)), self.pace.max_failures.of(total)
@@ -105,22 +129,26 @@ class Schedule:
         Only a board that was serving is watched afterwards.
         """
 
-        def trials(host: str) -> set[object]:
-            outcome = self.outcomes[host]
-            return {outcome.kind, *((outcome.kind, name) for name in (*outcome.starting, *outcome.own_operations))} | {
-                (outcome.kind, name, "watched") for name in outcome.starting if name in outcome.serving
-            }
-
         def merit(host: str) -> tuple[int, int, bool]:
-            return len(trials(host)), sum(c.is_release for c in self.outcomes[host].changes), self.has_head_start(host)
+            return (
+                len(self._trials(host)),
+                sum(c.is_release for c in self.outcomes[host].changes),
+                self.has_head_start(host),
+            )
 
         covered, chosen = set[object]().union(*(self._promised[h] for h in done if not self.outcomes[h].error)), []
         for host in sorted(self.waiting, key=merit, reverse=True):
-            if not trials(host) <= covered:
-                self._promised[host] = trials(host)
-                covered |= trials(host)
+            if not self._trials(host) <= covered:
+                self._promised[host] = self._trials(host)
+                covered |= self._trials(host)
                 chosen.append(host)
         return chosen
+
+    def _trials(self, host: str) -> set[object]:
+        outcome = self.outcomes[host]
+        return {outcome.kind, *((outcome.kind, name) for name in (*outcome.starting, *outcome.own_operations))} | {
+            (outcome.kind, name, "watched") for name in outcome.starting if name in outcome.serving
+        }
 
     def _take(self, title: str, hosts: list[str]) -> Wave:
         taken = set(hosts)

@@ -58,23 +58,18 @@ TlsChoice = Annotated[
 ]
 
 
-class Expose(Options):
+class Opening(Options):
+    """A port on the network, behind a key."""
+
     port: Annotated[Number, Field(ge=1, le=65535)]
     api_key: Annotated[tuple[Secret, ...], Field(min_length=1), BeforeValidator(as_list, Secret | list[Secret])]
     """One secret, or several that all work, so that a key can be replaced with no gap."""
     address: Annotated[Text, AfterValidator(_address)] = "0.0.0.0"
-    routes: tuple[Annotated[Text, matching(r"/[\w./~-]*\*?", "a path such as /v1/models, or /api/*")], ...] | None = (
-        None
-    )
-    """The paths that get through. The runtime's chat routes unless set."""
-    max_body: Annotated[Size, Field(ge=1)] = 32 << 20
     tls: Annotated[TlsChoice, BeforeValidator(_choice, Literal["auto", False] | Tls)] | None = None
     """auto has the board make its own certificate. Required unless address is loopback."""
 
     @model_validator(mode="after")
-    def _leads_somewhere(self) -> "Expose":
-        if self.routes == ():
-            raise ValueError("has no routes. Take expose away to close the port")
+    def _is_private(self) -> "Opening":
         if self.tls is None and not ipaddress.ip_address(self.address).is_loopback:
             raise ValueError(
                 "has no tls, so keys and prompts would cross the network in the clear. Add `tls: auto` and give "
@@ -91,3 +86,17 @@ class Expose(Options):
                     "with no space at either end."
                 )
         return sorted({secret.value for secret in self.api_key})
+
+
+class Expose(Opening):
+    routes: tuple[Annotated[Text, matching(r"/[\w./~-]*\*?", "a path such as /v1/models, or /api/*")], ...] | None = (
+        None
+    )
+    """The paths that get through. The runtime's chat routes unless set."""
+    max_body: Annotated[Size, Field(ge=1)] = 32 << 20
+
+    @model_validator(mode="after")
+    def _leads_somewhere(self) -> "Expose":
+        if self.routes == ():
+            raise ValueError("has no routes. Take expose away to close the port")
+        return self

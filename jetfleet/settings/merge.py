@@ -11,6 +11,8 @@ from jetfleet.settings.secrets import Concealed
 
 # Each entry of these is a thing on a board.
 SECTIONS = ("services", "venvs", "system")
+# Each of these is one thing on a board.
+WHOLE = ("opencode", "endpoint")
 
 
 class Located(dict[str, Any]):
@@ -65,14 +67,15 @@ def _merge_into(merged: Located, layer: Mapping[str, Any], layer_place: str, pat
 
 
 def _is_secret(value: Mapping[str, Any], path: tuple[str, ...]) -> bool:
-    return len(path) != 3 and any(isinstance(value.get(way), str | list) for way in ("env", "file", "command"))
+    is_entry = len(path) == 3 and path[1] in SECTIONS
+    return not is_entry and any(isinstance(value.get(way), str | list) for way in ("env", "file", "command"))
 
 
 def _remove(merged: Located, path: tuple[str, ...], place: str, is_blank: bool) -> None:
     """Silence leaves on a board what is there, so a null for such a thing has to be kept."""
     key, is_section = path[-1], path[1:] in [(name,) for name in SECTIONS]
     # A key that jetfleet does not know is a plugin's section.
-    is_whole = path[:-1] == (KEY,) and (key == "opencode" or key not in HostSettings.model_fields)
+    is_whole = path[:-1] == (KEY,) and (key in WHOLE or key not in HostSettings.model_fields)
     is_on_the_board = is_whole or (len(path) == 3 and path[1] in SECTIONS)
     if is_blank and merged.get(key) is not None:
         raise InventoryError(

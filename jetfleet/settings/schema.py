@@ -5,7 +5,7 @@ from typing import Annotated, Any, Generic, Literal, NamedTuple, TypeVar
 
 from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 
-from jetfleet.settings.expose import Expose
+from jetfleet.settings.expose import Expose, Opening
 from jetfleet.settings.grants import Grants
 from jetfleet.settings.logins import Login, Server
 from jetfleet.settings.python import VenvSettings
@@ -39,6 +39,10 @@ class ServiceSettings(Grants):
     """Added to the server's command line, one word each."""
     start_timeout: Annotated[Number, Field(ge=1, le=86400)] = 600
     """Seconds that the service gets to load its model, and again to answer."""
+    side_by_side: bool = False
+    """Whether a new release may start beside the live one, where memory allows."""
+    drain_timeout: Annotated[Number, Field(ge=0, le=3600)] = 300
+    """Seconds that a release gets to finish its requests before it is stopped."""
     expose: Expose | None = None
     """Puts the service on the network, behind an API key."""
     min_tokens_per_second: Annotated[float, Field(gt=0)] | None = None
@@ -142,6 +146,8 @@ class HostSettings(Options, Generic[ServiceT]):
     system: SystemSettings = SystemSettings()
     venvs: dict[ServiceName, VenvSettings] = Field(default_factory=dict)
     opencode: OpenCodeSettings | None = None
+    endpoint: Opening | None = None
+    """Makes this host one address for every exposed service of the inventory."""
     delivery: Literal["device", "workstation"] = "device"
     """Who downloads sources, models, wheels and images."""
     mirrors: Mirrors = Mirrors()
@@ -191,6 +197,14 @@ class HostSettings(Options, Generic[ServiceT]):
         except graphlib.CycleError as error:
             raise ValueError(f"has services that wait for each other: {' > '.join(error.args[1])}") from None
         return services
+
+    @field_validator("endpoint")
+    @classmethod
+    def _has_its_port(cls, endpoint: Opening | None, info: ValidationInfo) -> Opening | None:
+        for name, service in info.data.get("services", {}).items():
+            if endpoint and endpoint.port in (service.own_port, service.expose and service.expose.port):
+                raise ValueError(f"is on port {endpoint.port}, as the service {name} is. Give it another port")
+        return endpoint
 
     @field_validator("opencode")
     @classmethod

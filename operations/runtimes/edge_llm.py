@@ -77,6 +77,8 @@ class EdgeLlm(Runtime):
     """For the releases before 0.10.1, which export the model with it, and for weights in .bin files."""
     start_timeout: Annotated[Number, Field(ge=1, le=86400)] = 3600
     """Seconds. The first start builds engines."""
+    side_by_side: bool = True
+    """Whether a new release may start beside the live one, where memory allows."""
 
     use_instead = USE_INSTEAD
 
@@ -127,11 +129,11 @@ class EdgeLlm(Runtime):
         )
         # Its own cache key leaves out the versions that an engine is tied to.
         cache = f"edge-llm-{version}-{fingerprint(board.tensorrt, board.l4t, [part.path for part in parts])}"
-        home, starter = cache_of(name, cache), ["-m"]
-        if not RELEASES[version].has_new_server:
-            parts.append(launcher := Links("edge-llm", {}, python.programs("launch.py")))
-            settings = {"models": [self.model.name], "cache": f"{home}/.cache/edgellm"}
-            starter = [f"{launcher.folder}/launch.py", json.dumps(settings)]
+        home = cache_of(name, cache)
+        parts.append(launcher := Links("edge-llm", {}, python.programs("launch.py")))
+        settings: dict[str, object] = {"models": [self.model.name], "alias": name}
+        settings |= {} if RELEASES[version].has_new_server else {"cache": f"{home}/.cache/edgellm"}
+        starter = [f"{launcher.folder}/launch.py", json.dumps(settings)]
         env |= {"__LUNOWUD": "-peep:fc_h_fusion=off"} if fuses_wrongly(version, board) else {}
         release = Release(
             service=name,

@@ -78,6 +78,8 @@ class OnLlamaCpp(BuildSettings, Runtime):
     """Tokens."""
     kv_cache: Literal["f16", "bf16", "q8_0", "q4_0"] = "f16"
     """The type of the KV cache. CUDA has fast kernels for these."""
+    side_by_side: bool = True
+    """Whether a new release may start beside the live one, where memory allows."""
 
     def weights(self, context: Context) -> ModelFiles:
         return ModelFiles(self.model.name, models.gguf(context.pins, self.model, context.settings).files)

@@ -87,6 +87,8 @@ class Vllm(Runtime):
     """Folders or zip files on the workstation. The run.sh of each is baked into the image."""
     start_timeout: Annotated[Number, Field(ge=1, le=86400)] = 1800
     """Seconds. The first start compiles kernels."""
+    side_by_side: bool = True
+    """Whether a new release may start beside the live one, where memory allows."""
 
     use_instead = USE_INSTEAD
     key_variable = "VLLM_API_KEY"
@@ -152,7 +154,7 @@ class Vllm(Runtime):
 
     def _release(self, context: Context, base: Image, image: Image) -> Release:
         board, name = context.board, context.name
-        weights, arguments, api = self._weights(context), self._arguments(), self.api()
+        weights, arguments, api = self._weights(context), self._arguments(name), self.api()
         model, drafting = self._model(context), list[StoredFolder]()
         if draft := self._draft(context):
             # vLLM tells the method from the draft model's name, so its path keeps the name.
@@ -178,7 +180,7 @@ class Vllm(Runtime):
             api=api,
             board=board,
             needs=(model, image, *drafting),
-            summary=self.summary(model=model.summary, image=image.path) | {"args": " ".join(self._arguments())},
+            summary=self.summary(model=model.summary, image=image.path) | {"args": " ".join(self._arguments(name))},
             cache=cache,
             container=Container(image.tag),
         )
@@ -205,11 +207,10 @@ class Vllm(Runtime):
             return base
         return DerivedImage(f"{base.name} with additions", base.digest, base, inside, additions, mods)
 
-    def _arguments(self) -> list[str]:
+    def _arguments(self, service: str) -> list[str]:
         flags = {
             "--host": "127.0.0.1",
             "--port": self.port,
-            "--served-model-name": self.api().model,
             "--max-model-len": self.context,
             "--gpu-memory-utilization": self.memory_fraction,
             "--kv-cache-dtype": self.kv_cache,
@@ -220,7 +221,9 @@ class Vllm(Runtime):
         }
         switches = [flag for flag, value in vllm_recipe.SWITCHES.items() if value is self.prefix_caching]
         switches += ["--enable-auto-tool-choice"] if self.tool_call_parser else []
-        return [*(word for flag, value in flags.items() if value for word in (flag, str(value))), *switches, *self.args]
+        names = ["--served-model-name", *dict.fromkeys([self.api().model, service])]
+        words = [word for flag, value in flags.items() if value for word in (flag, str(value))]
+        return [*names, *words, *switches, *self.args]
 
 
 def _default_image(context: Context) -> images.Image:

@@ -7,6 +7,7 @@ from jetfleet.engine.context import Context
 from jetfleet.engine.report import Notes
 from jetfleet.engine.resource import Later, Part, Resource
 from jetfleet.errors import Blocked, HostError
+from jetfleet.jetson.platform import Platform
 from jetfleet.link.wire import each
 from jetfleet.memory.budget import Budget
 from jetfleet.memory.demand import Demand
@@ -27,6 +28,8 @@ from jetfleet.operations.sections.base import Section
 
 class Services(Section[dict[str, Runtime]]):
     def resources(self, services: dict[str, Runtime], context: Context) -> list[Part]:
+        if not (services or isinstance(context.platform, Platform)):
+            return []
         return [Later(Standings.observe(), partial(_beside, services, context))]
 
     def removal(self, context: Context) -> list[Part]:
@@ -43,11 +46,11 @@ class Services(Section[dict[str, Runtime]]):
 
 def _beside(services: dict[str, Runtime], context: Context, now: Standings) -> Iterator[Part]:
     """`services` has those of earlier operations too, as they share the board's memory."""
+    board, is_checked = context.board, context.settings.check_memory
     if refusals := [said for name, service in services.items() if (said := service.refusal(context.named(name)))]:
         raise HostError("\n".join(refusals))
     own = {name: service for name, service in services.items() if context.scope.covers("services", name)}
     yield Notes(warnings=[said for name, service in own.items() for said in service.warnings(context.named(name))])
-    board, is_checked = context.board, context.settings.check_memory
     budget, check = _budget(services, context, now) if own else None, None
     yield Notes(budget=budget)
     if budget and is_checked:

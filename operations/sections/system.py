@@ -14,6 +14,8 @@ from jetfleet.settings.schema import SystemSettings
 class System(Section[SystemSettings]):
     def resources(self, wanted: SystemSettings, context: Context) -> list[Part]:
         named = [k for k in KINDS if k.name in wanted.model_fields_set and context.scope.covers("system", k.name)]
+        if named:
+            context.require_jetson()
         settings = tuple(kind(value) if (value := getattr(wanted, kind.name)) else Off(kind) for kind in named)
         return [*settings, *([Reboot(True, settings)] if context.flags.reboot else [])]
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from textwrap import dedent
 
 from jetfleet.lab import inventory
-from jetfleet.lab.boards import BOARDS
+from jetfleet.lab.boards import debian_of
 from jetfleet.lab.content import write_files
 from tests import toolchains
 from tests.lab import forked
@@ -55,7 +55,7 @@ class Board:
         self.device = device
         self.name = device.name
         self.address = device.address
-        self.debian = BOARDS[device.board].release.debian
+        self.debian = debian_of(device.board)
 
     def attempt(self, script, stdin=""):
         command = self.device.command(["sh", "-ec", script])
@@ -193,9 +193,10 @@ class Fleet:
             board.device.scrap()
         self.lab.set_faults({})
 
-    def add(self, *kinds, bare=False, with_docker=False, in_memory=True):
+    def add(self, *kinds, bare=False, with_docker=False, with_proxies=False, in_memory=True):
         """On a bare board, a first deploy has work for apt."""
         installed = ["ninja-build"] * (not bare) + ["docker.io"] * with_docker
+        installed += ["nginx-light", "haproxy"] * with_proxies
         boards = [Board(device) for device in self.lab.add(*kinds, installed=installed, in_memory=in_memory)]
         self.boards += boards
         self.hosts.update({board.name: {"ansible_host": board.address} for board in boards})

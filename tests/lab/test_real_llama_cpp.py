@@ -28,6 +28,22 @@ def with_password(fleet, seconds):
     return shown
 
 
+def changes_under_a_client_that_never_retries(fleet, board, chat):
+    fleet.settings["endpoint"] = {"port": 8080, "api_key": {"env": "KEY"}, "tls": False}
+    fleet.deploy()
+    client = openai.OpenAI(base_url=f"http://{board.address}:8080/v1", api_key=fleet.env["KEY"], max_retries=0)
+    story, endings = [{"role": "user", "content": "Tell a long story."}], []
+    chat["args"] = ["--threads", "1"]
+    deploy = fleet.start("deploy", "--yes")
+    while deploy.poll() is None:
+        stream = client.chat.completions.create(model="chat", messages=story, temperature=0, max_tokens=24, stream=True)
+        endings.append(list(stream)[-1].choices[0].finish_reason)
+    assert deploy.returncode == 0 and "starts beside" in deploy.output(), deploy.output()
+    assert len(endings) > 1 and all(endings)
+    with pytest.raises(openai.NotFoundError):
+        client.chat.completions.create(model="gpt-4", messages=story)
+
+
 def test_bare_board_to_a_streamed_answer_and_no_green_on_the_cpu(fleet):
     thor = fleet.add("thor", bare=True)
     chat = fleet.settings["services"]["chat"] = fleet.lab.shelves.add_real_service() | {"kv_cache": "q8_0"}
@@ -49,6 +65,7 @@ def test_bare_board_to_a_streamed_answer_and_no_green_on_the_cpu(fleet):
     with pytest.raises(openai.AuthenticationError):
         client.with_options(api_key="another-key").models.list()
     journal = thor.journal("-u jetfleet-chat")
+    changes_under_a_client_that_never_retries(fleet, thor, chat)
     assert "K (q8_0)" in journal and "Italy" not in journal
     budget = fleet.plan().only["memory"]["services"]["chat"]
     kv_cache, weights = (

@@ -46,3 +46,14 @@ def test_idle_boards_go_together_and_a_serving_one_is_the_canary():
     outcomes |= {f"busy{n}": Outcome("drifted", starting=["chat"], serving=["chat"]) for n in range(4)}
     waves = Schedule(outcomes, list(outcomes), Pace(batch=None, canaries=True), lambda host: False)
     assert [wave.hosts for wave in waves] == [["busy0"], list(outcomes)[:4], ["busy1", "busy2"], ["busy3"]]
+
+
+def test_endpoint_goes_first_and_no_wave_takes_a_models_last_board():
+    def board(kind, model, **more):
+        return Outcome("drifted", kind=(kind,), serving=["x"], offered=[model], interrupted=[model], **more)
+
+    outcomes = {"a1": board("a", "small"), "b1": board("b", "small"), "c1": board("c", "only")}
+    outcomes |= {"a2": board("a", "big"), "a3": board("a", "big"), "a4": board("a", "big", down=["big"])}
+    outcomes["end"] = Outcome("drifted", changes=[Change("~", "endpoint", "", goes_first=True)])
+    waves = Schedule(outcomes, list(outcomes), Pace(canaries=True), lambda host: False)
+    assert [wave.hosts for wave in waves] == [["end"], ["a1", "c1"], ["b1"], ["a2", "a4"], ["a3"]]

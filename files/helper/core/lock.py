@@ -4,7 +4,7 @@ import fcntl
 import json
 import os
 from contextlib import contextmanager
-from typing import Iterator, Optional
+from typing import ContextManager, Iterator, Optional
 
 from . import fs, layout
 from .typed import TypedDict
@@ -29,9 +29,13 @@ def acquire(who: str, since: str) -> Optional[Holder]:
     return None
 
 
-@contextmanager
-def switching() -> Iterator[None]:
+def switching() -> ContextManager[None]:
     """A board may go back by itself at any time, also while a run holds the other lock."""
-    with open(layout.volatile("switching"), "w") as file:
+    return held("switching")
+
+
+@contextmanager
+def held(name: str) -> Iterator[None]:
+    with open(layout.volatile(name), "w") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         yield

@@ -10,7 +10,7 @@ from ..core import calls, fs, process
 from ..core.layout import SERVICE_PREFIX as PREFIX
 from ..core.typed import TypedDict
 
-ESTABLISHED, LISTENING = "01", "0A"
+ESTABLISHED, OPENING, LISTENING = "01", "02", "0A"
 LOOPBACK = "0100007F"
 ON_LOOPBACK = re.compile("(0{16}FFFF0000)?[0-9A-F]{6}7F|0{24}01000000")
 # 127.0.0.1, 0.0.0.0, :: and ::ffff:127.0.0.1, as /proc/net spells them
@@ -55,13 +55,20 @@ def open_to_network(user: str) -> List[int]:
 def is_serving(port: int, patience: int) -> bool:
     """Whether a client is on a connection that the server has accepted, and that has not been silent for too long."""
     rows = [row for row in _table() if row[1].endswith(f":{port:04X}") and row[3] == ESTABLISHED and row[9] != "0"]
-    for row in rows:
-        client = f"dport = :{int(row[2].partition(':')[2], 16)}"
-        said = process.attempt(["ss", "-tni", f"( sport = :{port} and {client} )"])[1]
-        silences = [int(each) for each in re.findall(r"last(?:snd|rcv):(\d+)", said)]
-        if len(silences) < 2 or min(silences) < 1000 * patience:  # ss leaves out a zero
-            return True
-    return False
+    return not all(is_silent(port, int(row[2].partition(":")[2], 16), patience) for row in rows)
+
+
+def clients(port: int) -> Dict[int, str]:
+    """The user of each connection to this port of the board's loopback, by the client's own port."""
+    users = {str(account.pw_uid): account.pw_name for account in pwd.getpwall()}
+    rows = [row for row in _table() if row[2].endswith(f"{LOOPBACK}:{port:04X}") and row[3] in (ESTABLISHED, OPENING)]
+    return {int(row[1].partition(":")[2], 16): users.get(row[7], "") for row in rows}
+
+
+def is_silent(port: int, client: int, seconds: int) -> bool:
+    said = process.attempt(["ss", "-tni", f"( sport = :{port} and dport = :{client} )"])[1]
+    silences = [int(each) for each in re.findall(r"last(?:snd|rcv):(\d+)", said)]
+    return len(silences) == 2 and min(silences) >= 1000 * seconds  # ss leaves out a zero
 
 
 def _table() -> List[List[str]]:

@@ -42,6 +42,8 @@ def take(
         result["errors"].append(explain(error))
         result["rolled_back"] = trial.go_back(result["errors"])
         return error
+    finally:
+        trial.handover.finish()
     result["answers"].update(answers)
     return None
 

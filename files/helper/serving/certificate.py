@@ -1,11 +1,13 @@
 """The board's own TLS certificate. Its key is made here, and never leaves."""
 
 import os
+import re
 import socket
 from contextlib import suppress
-from typing import Iterable, Set
+from typing import Iterable, List, Set
 
-from ..core import fs, layout, process
+from ..core import fs, layout, lock, process
+from .formats import Listener
 
 FILE = layout.stored("tls", "board.json")
 # Only `openssl ca` takes dates, in the versions that boards have. These hold whatever any clock says.
@@ -38,9 +40,33 @@ def pem(names: Iterable[str]) -> str:
     return str(kept["certificate"] + kept["key"]) if kept and set(names) <= set(kept["names"]) else ""
 
 
+def public(listeners: Iterable[Listener]) -> List[str]:
+    """Their certificates, without the keys."""
+    return _certificates("".join(pem(one["names"]) if one["names"] else one["certificate"] or "" for one in listeners))
+
+
+def public_for(names: List[str]) -> str:
+    return "".join(each + "\n" for each in _certificates(pem(names)))
+
+
+def made_for(names: List[str]) -> str:
+    ensure(set(names))
+    return public_for(names)
+
+
 def ensure(names: Set[str]) -> None:
-    if not names or pem(names):
-        return
+    if names and not pem(names):
+        # An endpoint may ask for it while the board's own switch does.
+        with lock.held("certificate.lock"):
+            if not pem(names):
+                _make(names)
+
+
+def _certificates(text: str) -> List[str]:
+    return re.findall("-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\\s]+-----END CERTIFICATE-----", text)
+
+
+def _make(names: Set[str]) -> None:
     kept, folder, host = fs.read_json(FILE) or {}, layout.volatile("certificate"), socket.gethostname()
     own = ["localhost", "127.0.0.1", host, host + ".local", *process.attempt(["hostname", "-I"])[1].split()]
     every = sorted(name for name in {*names, *own, *kept.get("names", [])} if _entry(name))

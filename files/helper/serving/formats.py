@@ -68,6 +68,9 @@ class _ReleaseOptions(TypedDict, total=False):
     """The services that start before it."""
     directives: List[str]
     """The settings of its unit that the user has named."""
+    side_by_side: bool
+    """Whether two copies of it may run at once."""
+    drain_seconds: int
 
 
 class ReleaseRecord(_ReleaseOptions):
@@ -145,7 +148,12 @@ class Verdict(TypedDict, total=False):
     passed: bool
 
 
-class Step(TypedDict):
+class _StepOptions(TypedDict, total=False):
+    way: str
+    """How the new release takes over, in the terms of handover.py."""
+
+
+class Step(_StepOptions):
     """One service's part in a switch. With no `release` the service goes, and with no `listener` it is not exposed."""
 
     service: str
@@ -167,3 +175,35 @@ class Repair(TypedDict):
     release: ReleaseRecord
     process: str
     """What to do with the process: "keep", "await" or "restart"."""
+
+
+class Member(TypedDict):
+    """One exposed service, as an endpoint knows it."""
+
+    host: str
+    service: str
+    named: str
+    """The host's address in the inventory."""
+    address: str
+    port: int
+    names: List[str]
+    """Those of the certificate that the board makes for itself, if it does."""
+    trusted: str
+    """The certificates that vouch for it. It is empty for plain HTTP."""
+    certified: str
+    """With the user's own certificate: a name that it is for."""
+    tokens: List[str]
+    models: List[str]
+    routes: List[str]
+    max_body: int
+
+
+class EndpointRecord(TypedDict):
+    """endpoint.state"""
+
+    listener: Listener
+    members: List[Member]
+    former: List[Member]
+    """Earlier entries of the same services, which their boards may still go by."""
+    addresses: Dict[str, str]
+    """The IP address of each member's `address`."""

@@ -20,9 +20,11 @@ SETTLING_SECONDS = 1
 NEWS_SECONDS = 10
 
 
-def prove(release: ReleaseRecord, progress: Progress, is_repair: bool = False) -> str:
-    """Returns the service's answer."""
-    service, gate = Service(release["service"]), release["gate"]
+def prove(
+    release: ReleaseRecord, progress: Progress, is_repair: bool = False, service: Optional[Service] = None
+) -> str:
+    """Returns the service's answer. `service` is for a second copy."""
+    service, gate = service or Service(release["service"]), release["gate"]
     invocation = systemd.show(service.unit)["InvocationID"]
     earlier = service.verdict()
     # Exits count from the time that this release was first tried.

@@ -5,19 +5,18 @@ import os
 import re
 import socket
 import time
-from typing import Dict, Iterator, List, Optional, Set
+from typing import Dict, Iterator, List, Optional, Sequence, Set
 
 from ..core import fs, process, systemd, units
 from ..core.errors import Failure
 from ..core.typed import TypedDict, unwatched
 from ..host import ports, users
-from . import certificate, nginx, releases, timeline
+from . import certificate, detours, nginx, releases, timeline
 from .formats import Listener, ReleaseRecord
 from .nginx import FOLDER, USER
 
 UNIT = "jetfleet.gateway.service"
 UNIT_FILE = os.path.join(units.FOLDER, UNIT)
-Ports = Dict[str, Optional[int]]
 
 BACKENDS = "backends.conf"
 OUR_FILES = re.compile(r"nginx\.conf|backends\.conf|services\.json|.+-[0-9a-f]{12}\.pem")
@@ -40,39 +39,48 @@ def observe(listens: List[int]) -> FoundGateway:
 
 
 def certificates() -> List[str]:
-    """Without their keys."""
-    pems = [
-        certificate.pem(d["names"]) if d["names"] else d["certificate"] or "" for d in timeline.listeners().values()
-    ]
-    return re.findall("-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\\s]+-----END CERTIFICATE-----", "".join(pems))
+    return certificate.public(timeline.listeners().values())
 
 
-def apply(listeners: Dict[str, Listener], future_ports: Optional[Ports] = None) -> None:
-    """Does nothing where nothing differs. `future_ports` are those of releases that are about to be promoted."""
+def apply(listeners: Dict[str, Listener], candidates: Sequence[ReleaseRecord] = ()) -> None:
+    """Does nothing where nothing differs. `candidates` are the releases that are about to be promoted."""
     if not listeners:
         return _remove() if _exists() else None
     if not users.observe(USER):
         users.ensure(unwatched, USER, [])
     certificate.ensure(_names(listeners))
-    before, files = fs.read_text(FOLDER + "/nginx.conf") or "", _files(listeners, future_ports or {})
+    before, files = fs.read_text(FOLDER + "/nginx.conf") or "", _files(listeners, candidates)
     has_changed, version = _write(files), nginx.version_of(files["nginx.conf"])
     is_new = fs.read_text(UNIT_FILE) != nginx.UNIT or bool(units.overrides(UNIT))
     if units.install(UNIT, nginx.UNIT):
         systemd.reload()
-    if is_new or not _serving() or _moves_address(before, files["nginx.conf"]):
+    if is_new or not configuration_in_use() or _moves_address(before, files["nginx.conf"]):
         process.attempt(["systemctl", "restart", UNIT])
-    elif has_changed or _serving() != version:
-        process.attempt(["systemctl", "reload", UNIT])
+    elif has_changed or configuration_in_use() != version:
+        reload()
     deadline = time.monotonic() + 10
-    while _serving() != version:
+    while configuration_in_use() != version:
         if time.monotonic() > deadline:
             journal = process.attempt(["journalctl", "--quiet", "--output=cat", "--lines=4", "--unit", UNIT])[1]
             raise Failure(f"gateway: nginx does not take its configuration:\n{process.tail(journal.splitlines())}")
         time.sleep(0.05)
 
 
+def reload() -> None:
+    """Returns when only the new configuration takes requests, or nginx has plainly refused it."""
+    before, deadline = _workers(), time.monotonic() + 10
+    process.attempt(["systemctl", "reload", UNIT])
+    while before & _workers() and time.monotonic() < deadline:
+        time.sleep(0.03)
+
+
+def _workers() -> Set[str]:
+    """Those that take new connections."""
+    return set(process.attempt(["pgrep", "-u", USER, "-f", "^nginx: worker process *$"])[1].split())
+
+
 def is_down_for(service: str) -> bool:
-    return service in timeline.listeners() and not _serving()
+    return service in timeline.listeners() and not configuration_in_use()
 
 
 def pause_for(candidates: List[ReleaseRecord]) -> None:
@@ -89,7 +97,7 @@ def _exists() -> bool:
 
 
 def _troubles(listeners: Dict[str, Listener]) -> Iterator[str]:
-    wanted, serving = _files(listeners, {}), _serving()
+    wanted, serving = _files(listeners, ()), configuration_in_use()
     found = {name: fs.describe(os.path.join(FOLDER, name)) for name in wanted}
     if {name: file and file["text"] for name, file in found.items()} != wanted:
         yield "its files differ from what was deployed"
@@ -101,6 +109,8 @@ def _troubles(listeners: Dict[str, Listener]) -> Iterator[str]:
         yield "its unit was changed on the device"
     if not os.path.islink(units.boot_link(UNIT)):
         yield "is not enabled at boot"
+    if detours.exist():
+        yield "is in the middle of a switch"
     if not serving:
         yield "is not running"
 
@@ -119,10 +129,10 @@ def _names(listeners: Dict[str, Listener]) -> Set[str]:
     return {name for listener in listeners.values() for name in listener["names"]}
 
 
-def _files(listeners: Dict[str, Listener], future_ports: Ports) -> Dict[str, str]:
+def _files(listeners: Dict[str, Listener], candidates: Sequence[ReleaseRecord]) -> Dict[str, str]:
     return {
         **nginx.files(listeners, certificate.pem(_names(listeners))),
-        BACKENDS: _backends(sorted(listeners), future_ports),
+        BACKENDS: _backends(sorted(listeners), {each["service"]: each for each in candidates}),
     }
 
 
@@ -132,16 +142,15 @@ def _moves_address(before: str, after: str) -> bool:
     return bool({port for _, port in old - new} & {port for _, port in new - old})
 
 
-def _backends(services: List[str], future_ports: Ports) -> str:
+def _backends(services: List[str], candidates: Dict[str, ReleaseRecord]) -> str:
     """A key opens only its own service, so the ports are those of the proven releases, not of the inventory."""
-    lines, written = [], (fs.read_text(os.path.join(FOLDER, BACKENDS)) or "").splitlines(keepends=True)
-    for name in services:
-        service, start = releases.Service(name), f"upstream service-{name} "
-        port = future_ports.get(name, service.port())
+    blocks, written = [], fs.read_text(os.path.join(FOLDER, BACKENDS)) or ""
+    for service in map(releases.Service, services):
+        release = candidates.get(service.name) or service.current()
         # A service whose record is damaged is still where it was.
-        kept = [line for line in written if line.startswith(start)] if not port and service.is_enabled() else []
-        lines += kept or [f"{start}{{ server 127.0.0.1:{port or '1 down'} max_fails=0; }}\n"]
-    return "".join(lines)
+        kept = re.findall(f"(set .*) # of {service.name}\n", written) if not release and service.is_enabled() else []
+        blocks.append(nginx.backend(service.name, kept[0] if kept else nginx.target(release)))
+    return "".join(blocks)
 
 
 def _write(files: Dict[str, str]) -> bool:
@@ -159,8 +168,8 @@ def _write(files: Dict[str, str]) -> bool:
     return has_changed
 
 
-def _serving() -> Optional[str]:
-    """Which configuration the running nginx has."""
+def configuration_in_use() -> Optional[str]:
+    """Its version, or None if nginx does not run."""
     try:
         with socket.socket(socket.AF_UNIX) as connection:
             connection.settimeout(3)

@@ -3,14 +3,18 @@
 import json
 import os
 import re
-from typing import Dict
+from typing import Dict, List, Optional
 
 from ..core import fs, layout
-from .formats import Listener
+from .formats import ApiRecord, Listener, ReleaseRecord
 
 FOLDER = layout.stored("gateway")
 USER = "jetfleet_gateway"
 SOCKET = "/run/jetfleet.gateway/id.sock"
+DETOURS = "/run/jetfleet.detours"
+READY = "/jetfleet/ready"
+# Under this path a connection is kept, for the requests that an endpoint can send again if it has just been closed.
+KEPT = "/jetfleet/kept"
 UNIT = f"""# Written by jetfleet. Edits and drop-ins are undone by the next run.
 [Unit]
 Description=jetfleet gateway
@@ -46,11 +50,12 @@ daemon off;
 pid /run/jetfleet.gateway/pid;
 error_log stderr;
 worker_processes 1;
+worker_rlimit_nofile 4096;
 # After a reload, an answer that is under way gets this long.
-worker_shutdown_timeout 10m;
+worker_shutdown_timeout 1h;
 
 events {
-    worker_connections 512;
+    worker_connections 4000;
 }
 
 http {
@@ -63,6 +68,10 @@ http {
     uwsgi_temp_path /tmp/uwsgi;
     scgi_temp_path /tmp/scgi;
 
+    # A reload closes the connections that are idle, and would lose a request that is on its way into one.
+    keepalive_timeout 0;
+    ssl_session_cache shared:sessions:1m;
+    proxy_next_upstream error non_idempotent;
     proxy_http_version 1.1;
     proxy_buffering off;
     proxy_read_timeout 1h;
@@ -71,6 +80,7 @@ http {
     proxy_set_header Host 127.0.0.1;
     proxy_set_header Authorization "";
     proxy_set_header X-Api-Key "";
+    proxy_set_header X-Jetfleet-Keys "";
     include %(folder)s/backends.conf;
 
     server {
@@ -84,9 +94,15 @@ SERVER = """
         listen %(listen)s;
 %(tls)s        client_max_body_size %(max_body)d;
 
+        # Each request finds that nothing holds it, which nginx takes for an error.
+        error_log stderr emerg;
         set $allowed "";
 %(keys)s        if ($allowed = "") { return 401 '{"error": {"message": "A valid API key is required.", "code": 401}}'; }
 
+        location = %(ready)s {
+            if (-e %(detours)s/%(service)s.away) { return 404; }
+            proxy_pass http://unix:%(socket)s;
+        }
         # Each passes its own path on, so the back end never sees one that only looks like it.
 %(routes)s    }
 """
@@ -97,8 +113,42 @@ TLS = """        ssl_certificate %(file)s;
 """
 KEY = r"""        if ($http_authorization ~ "^(?i:Bearer) +%(key)s\z") { set $allowed 1; }
         if ($http_x_api_key ~ "^%(key)s\z") { set $allowed 1; }
+        if ($http_x_jetfleet_keys ~ "%(token)s") { set $allowed 1; }
 """
-ROUTE = "        location %(match)s %(path)s { proxy_pass http://service-%(service)s%(path)s; }\n"
+# A request takes two hops. The second is made anew after any wait, and so goes by the configuration of that moment.
+BACKEND = r"""upstream service-%(service)s {
+    server unix:%(detours)s/%(service)s.hold max_fails=0;
+    server unix:%(socket)s max_fails=0 backup;
+}
+server {
+    listen unix:%(socket)s;
+    client_max_body_size 0;
+    proxy_request_buffering off;
+    %(target)s # of %(service)s
+    include %(detours)s/%(service)s.con[f];
+    set $asked "$http_x_jetfleet_model $models";
+    if ($asked !~ "^(\\w*) .*\\1") { return 404 '%(other_model)s'; }
+    location = %(ready)s {
+        if ($health = "") { return 204; }
+        proxy_pass http://127.0.0.1:$port$health;
+    }
+    location / { proxy_pass http://127.0.0.1:$port; }
+}
+"""
+NO_SUCH_MODEL = json.dumps(
+    {
+        "error": {
+            "message": "There is no such model here. /v1/models lists those that there are.",
+            "type": "invalid_request_error",
+            "param": "model",
+            "code": "model_not_found",
+        }
+    }
+)
+ROUTE = """\
+        location %(match)s %(path)s { proxy_pass http://service-%(service)s%(path)s; }
+        location %(match)s %(kept)s%(path)s { keepalive_timeout 5m; proxy_pass http://service-%(service)s%(path)s; }
+"""
 NOT_FOUND = (
     """        location / { return 404 '{"error": {"message": "This route is not exposed.", "code": 404}}'; }\n"""
 )
@@ -117,6 +167,37 @@ def files(listeners: Dict[str, Listener], own_certificate: str) -> Dict[str, str
     values = {"folder": FOLDER, "socket": SOCKET, "servers": servers}
     version = _fingerprint(CONFIGURATION % dict(values, version="VERSION"))
     return {"nginx.conf": CONFIGURATION % dict(values, version=version), **{names[s]: pems[s] for s in names}}
+
+
+def backend(service: str, where: str) -> str:
+    """`where` is what `target` gives."""
+    return BACKEND % dict(_names(service), target=where, other_model=NO_SUCH_MODEL)
+
+
+def target(release: Optional[ReleaseRecord]) -> str:
+    """With no release, it leads nowhere."""
+    health = release["gate"]["health"].get("path", "") if release else "/"
+    path = re.sub(r"[^\w/?=&%.~-]", lambda match: "%%%02X" % ord(match.group()), health)
+    models = " ".join(map(tag_of, models_of(release and release["api"])))
+    return f'set $port {(release and release["port"]) or 1}; set $health "{path}"; set $models "{models}";'
+
+
+def models_of(api: Optional[ApiRecord]) -> List[str]:
+    return [api["model"], *(trial["model"] for trial in api.get("other_trials", {}).values())] if api else []
+
+
+def tag_of(model: str) -> str:
+    """How an endpoint names a model to a gateway, with nothing in it that either would have to quote."""
+    import hashlib
+
+    return hashlib.sha1(model.encode()).hexdigest().upper()
+
+
+def token_of(key: str) -> str:
+    """What an endpoint shows in place of a key. It shows several at once, so that a key can change under it."""
+    import hashlib
+
+    return hashlib.sha256(b"jetfleet endpoint " + key.encode()).hexdigest()[:32]
 
 
 def version_of(configuration: str) -> str:
@@ -145,16 +226,30 @@ def configured_listeners() -> Dict[str, Listener]:
 
 def _server(service: str, listener: Listener, certificate: str) -> str:
     routes = [
-        ROUTE % {"match": "^~" if route.endswith("*") else "=", "path": route.rstrip("*"), "service": service}
+        ROUTE % {"match": "^~" if route.endswith("*") else "=", "path": route.rstrip("*"), **_names(service)}
         for route in listener["routes"]
     ]
+    # Byte by byte, so that nothing in a key means anything to nginx.
+    keys = [
+        {"key": "".join(f"\\x{byte:02x}" for byte in key.encode()), "token": token_of(key)} for key in listener["keys"]
+    ]
     return SERVER % {
+        **_names(service),
         "listen": listener["listen"] + (" ssl" if certificate else ""),
         "tls": certificate and TLS % {"file": f"{FOLDER}/{certificate}"},
         "max_body": listener["max_body"],
-        # Byte by byte, so that nothing in a key means anything to nginx.
-        "keys": "".join(KEY % {"key": "".join(f"\\x{byte:02x}" for byte in key.encode())} for key in listener["keys"]),
+        "keys": "".join(KEY % key for key in keys),
         "routes": "".join(routes) + ("" if "/*" in listener["routes"] else NOT_FOUND),
+    }
+
+
+def _names(service: str) -> Dict[str, str]:
+    return {
+        "service": service,
+        "socket": f"/run/jetfleet.gateway/to-{service}.sock",
+        "detours": DETOURS,
+        "ready": READY,
+        "kept": KEPT,
     }
 
 

@@ -14,6 +14,7 @@ from ..core.history import RunRecord
 from ..core.typed import Progress, TypedDict
 from . import crashes, gateway, releases, timeline, trial
 from .formats import Listener, Step
+from .handover import IN_PLACE
 from .releases import Service
 
 SECONDS = 600
@@ -69,6 +70,7 @@ def entry_for(steps: Sequence[Step], run: RunRecord, is_watched: bool) -> Entry:
             **step,
             "release": older.get(step["service"]) or Service(step["service"]).current(),
             "listener": timeline.listeners().get(step["service"]),
+            "way": IN_PLACE,
             "data_from": lenders.get(step["service"]),
             "reached_release": step["release"]["id"] if step["release"] else None,
             "reached_listener": step["listener"],

@@ -23,6 +23,7 @@ from . import (
 )
 from .attempt import Result
 from .formats import ReleaseRecord, Repair, Step
+from .handover import DRAIN_SECONDS, Handover
 from .releases import Service
 from .trial import Rejected, Trial
 
@@ -34,6 +35,7 @@ def apply(progress: Progress, repairs: List[Repair], steps: List[Step], run: Run
         expected.update({repair["release"]["service"]: repair["release"]["id"] for repair in repairs})
         for name in (name for name, release in expected.items() if Service(name).state()["current"] != release):
             raise Failure(f"service {name} has gone to another release since the plan. Run again.")
+        Handover(progress).finish()  # whatever an earlier switch has left
         for step in steps:
             secrets_seen.remember(releases.secrets_of(step["release"]).values() if step["release"] else [])
             secrets_seen.remember(step["listener"]["keys"] if step["listener"] else [])
@@ -54,6 +56,7 @@ def abandon(steps: List[Step], run: RunRecord) -> None:
     """For a job that was killed half-way."""
     for service in Trial(steps, run, unwatched).withdraw([]):
         process.attempt(["systemctl", "start", "--no-block", service.unit])
+    Handover(unwatched).finish()
 
 
 def _change(steps: List[Step], run: RunRecord, soak: int, result: Result, progress: Progress) -> None:
@@ -124,10 +127,15 @@ def _repair(release: ReleaseRecord, wanted: str, progress: Progress) -> Dict[str
         )
     if wanted == "keep":
         return {}
-    with disk_reserve.held(wanted == "restart" and _is_running(service)):
-        if wanted == "restart":
-            trial.restart(service)
-        return {service.name: gate.prove(release, progress, is_repair=True)}
+    handover = Handover(progress)
+    try:
+        with disk_reserve.held(wanted == "restart" and _is_running(service)):
+            if wanted == "restart":
+                handover.drain([service], {service.name: release.get("drain_seconds", DRAIN_SECONDS)})
+                trial.restart(service)
+            return {service.name: gate.prove(release, progress, is_repair=True)}
+    finally:
+        handover.finish()
 
 
 def _is_running(service: Service) -> bool:

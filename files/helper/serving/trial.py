@@ -1,7 +1,7 @@
 """One change of what a board serves, all or nothing: releases, their data and the gateway."""
 
-from contextlib import suppress
-from typing import Dict, List, Sequence
+from contextlib import contextmanager, suppress
+from typing import Dict, Iterator, List, Sequence
 
 from ..core import fs, history, process, systemd, units
 from ..core.errors import Failure, explain
@@ -9,6 +9,7 @@ from ..core.history import RunRecord
 from ..core.typed import Progress
 from . import data, gate, gateway, readers, timeline, writers
 from .formats import ReleaseRecord, Step
+from .handover import IN_PLACE, Handover
 from .releases import Service
 
 
@@ -18,6 +19,14 @@ class Rejected(Failure):
     def __init__(self, service: str, cause: Failure) -> None:
         super().__init__(f"service {service}: the new release failed: {cause}")
         self.service = service
+
+
+@contextmanager
+def _judging(release: ReleaseRecord) -> Iterator[None]:
+    try:
+        yield
+    except Failure as failure:
+        raise Rejected(release["service"], failure) from None
 
 
 def restart(service: Service) -> None:
@@ -42,7 +51,8 @@ def in_starting_order(records: List[ReleaseRecord]) -> List[ReleaseRecord]:
 class Trial:
     def __init__(self, steps: Sequence[Step], run: RunRecord, progress: Progress) -> None:
         self.steps, self.run, self.progress = steps, run, progress
-        self.has_begun = False
+        self.has_begun, self.handover = False, Handover(progress)
+        self._has_stopped = False
         self.outgoing = [Service(step["service"]) for step in steps if moves(step)]
         self.candidates = in_starting_order([step["release"] for step in steps if step["release"] and moves(step)])
         self.loans = [(Service(step["data_from"]), Service(step["service"])) for step in steps if step["data_from"]]
@@ -60,18 +70,29 @@ class Trial:
         with suppress(*(() if any(step["release"] for step in self.steps) else (OSError,))):
             self._draft_states()
         readers.set_all()
+        # It has to be in order to hold requests. If it cannot be, the new listeners may be the cure.
+        with suppress(Failure, OSError):
+            if gateway.configuration_in_use():
+                gateway.apply(timeline.listeners())
         for release in self.candidates:
             units.require_understood(Service(release["service"]).unit, release["unit"], release.get("directives", []))
             writers.grant(release)
 
     def attempt(self) -> Dict[str, str]:
         """All at once, because services trade ports and share memory. Returns their answers."""
-        self.has_begun = True
+        self.has_begun, ways = True, {step["service"]: step.get("way", IN_PLACE) for step in self.steps}
+        for release in self.candidates:
+            with _judging(release):
+                self.handover.try_beside(release, ways[release["service"]])
+        # The new release's settings say how long the old one gets.
+        records = [*filter(None, map(Service.current, self.outgoing)), *self.candidates]
+        self.handover.drain(self.outgoing, {r["service"]: r["drain_seconds"] for r in records if "drain_seconds" in r})
         for release in self.candidates:
             fs.write_text(Service(release["service"]).trial_file, release["unit"])
         if self.candidates:
             systemd.reload()
         gateway.pause_for(self.candidates)
+        self._has_stopped = True
         for service in self.outgoing:
             systemd.stop(service.unit)
         for old, new in self.loans:
@@ -79,13 +100,10 @@ class Trial:
         answers = {}
         for release in self.candidates:
             restart(Service(release["service"]))
-            try:
+            with _judging(release):
                 answers[release["service"]] = gate.prove(release, self.progress)
-            except Failure as failure:
-                raise Rejected(release["service"], failure) from None
         listeners = {**timeline.listeners(), **{step["service"]: step["listener"] for step in self.steps}}
-        ports = {release["service"]: release["port"] for release in self.candidates}
-        gateway.apply({name: listener for name, listener in listeners.items() if listener}, ports)
+        gateway.apply({name: listener for name, listener in listeners.items() if listener}, self.candidates)
         return answers
 
     def commit(self) -> None:
@@ -138,7 +156,9 @@ class Trial:
             process.attempt(["systemctl", "start", service.unit])
             proven = service.current()
             try:
-                if proven:
+                if proven and not self._has_stopped and service.name in self.handover.tried_beside:
+                    errors.append(f"service {service.name}: release {proven['id']} has kept serving.")
+                elif proven:
                     gate.prove(proven, self.progress)
                     errors.append(f"service {service.name}: release {proven['id']} is serving again.")
             except Failure as failure:

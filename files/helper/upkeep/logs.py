@@ -8,6 +8,7 @@ from typing import Any, Callable, Dict, List, Optional, Sequence
 
 from ..core import fs, history, layout, masking, process
 from ..core.typed import Json, TypedDict
+from ..serving import second_copy
 
 MOST_LINES = 100000
 JOURNAL = [
@@ -29,7 +30,8 @@ Reader = Callable[[Sequence[str], Optional[int], int, Any], Lines]
 
 
 def service(names: Sequence[str], seconds: Optional[int], lines: int, position: Optional[str]) -> Lines:
-    units = [f"--unit=jetfleet-{name}.service" for name in names] or ["--unit=jetfleet-*", "--unit=jetfleet.gateway"]
+    own = [f"--unit=jetfleet-{name}{kind}.service" for name in names for kind in ("", second_copy.SUFFIX)]
+    units = own or ["--unit=jetfleet-*", "--unit=jetfleet.gateway", "--unit=jetfleet.endpoint"]
     command = [*JOURNAL, *units]
     # With no line yet, following has to go on from the journal's end as it was before this look.
     end = position or "".join(entry["__CURSOR"] for entry in _entries([*JOURNAL, "--lines=1"]))

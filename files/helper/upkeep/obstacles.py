@@ -11,7 +11,7 @@ from ..serving import data
 from ..serving.releases import Service
 from ..store import roots, store
 
-FOLDERS = ("downloads", "work", "services", "logs", "set-aside", "gateway", "tls", "originals", "probation")
+FOLDERS = ("downloads", "work", "services", "logs", "set-aside", "gateway", "endpoint", "tls", "originals", "probation")
 FILES = (
     "format.json",
     "history.jsonl",
@@ -24,8 +24,16 @@ FILES = (
     "helper.bytecode",
     "swap",
 )
-OTHER_FILES = ("gateway/nginx.conf", "gateway/backends.conf", "tls/board.json")
-OTHER_UNITS = [f"jetfleet.{name}.service" for name in ("gateway", "swap", "clocks", "probation")]
+OTHER_FILES = (
+    "gateway/nginx.conf",
+    "gateway/backends.conf",
+    "endpoint/endpoint.cfg",
+    "endpoint/endpoint.state",
+    "tls/board.json",
+)
+OTHER_UNITS = [
+    f"jetfleet.{name}.service" for name in ("gateway", "endpoint", "endpoint.large", "swap", "clocks", "probation")
+]
 
 
 class _Owner(TypedDict, total=False):

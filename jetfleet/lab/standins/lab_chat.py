@@ -1,12 +1,16 @@
 """What the stand-in servers share: an OpenAI-style chat route, and the lab's GPU. On a device it is `lab_chat`.
 
 LAB_LOAD_SECONDS makes a model take that long to load, LAB_TOKEN_SECONDS paces its tokens, and LAB_ANSWER replaces them.
+LAB_SLOTS is how many answers it works on at once.
 """
 
 import ctypes
 import json
 import os
+import re
+import socket
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -18,7 +22,9 @@ from typing import Any, NoReturn
 ANSWER = ["The", " capital", " of", " France", " is", " Paris", "."]
 # What a miscompiled kernel gives: words, and no sense.
 GARBAGE = [" ocean", "ifdef", " Zug", " of", "));"]
-LOAD_SECONDS = float(os.environ.get("LAB_LOAD_SECONDS", 0))
+LOAD_SECONDS = float(os.environ.get("LAB_LOAD_SECONDS", 0.2))
+SLOTS = threading.Semaphore(int(os.environ.get("LAB_SLOTS", 4)))
+CLAIMS: list[socket.socket] = []
 Request = dict[str, Any]
 Response = tuple[int, str, Iterator[bytes]]
 
@@ -43,6 +49,19 @@ def gpu() -> str | None:
     return None
 
 
+def board_memory() -> int:
+    return int(Path("/etc/lab/meminfo").read_text().split()[1]) << 10
+
+
+def hold_memory(size: int) -> None:
+    """Until this process ends. The claim is a socket's name, which every container of the board sees too."""
+    held = sum(map(int, re.findall(r"@lab-memory-\w+-(\d+)", Path("/proc/net/unix").read_text())))
+    if held + size > board_memory():
+        die(f"cudaMalloc failed: out of memory, allocating {size >> 20} MiB beside {held >> 20} MiB")
+    CLAIMS.append(claim := socket.socket(socket.AF_UNIX))
+    claim.bind(f"\0lab-memory-{os.urandom(4).hex()}-{size}")
+
+
 def load_gguf(first: str) -> None:
     """A stand-in model is `GGUF`, its own size in eight bytes, and padding."""
     stem, split, parts = first.removesuffix(".gguf").partition("-00001-of-")
@@ -54,6 +73,7 @@ def load_gguf(first: str) -> None:
             die(f"gguf_init_from_file: failed to open GGUF file '{path}' ({error.strerror})")
         if header != b"GGUF" + os.path.getsize(path).to_bytes(8, "little"):
             die(f"llama_model_load: error loading model: {path} is corrupted or incomplete")
+        hold_memory(os.path.getsize(path))
 
 
 def words_in(request: Request) -> int:
@@ -74,6 +94,7 @@ class Server:
 
     def listen(self, host: str, port: int) -> ThreadingHTTPServer:
         try:
+            ThreadingHTTPServer.request_queue_size = 128
             return ThreadingHTTPServer((host, port), type("Handler", (Handler,), {"behaviour": self}))
         except OSError as error:
             die(f"couldn't bind HTTP server socket, hostname: {host}, port: {port}: {error}")
@@ -139,9 +160,10 @@ class Server:
         def event(**fields: object) -> bytes:
             return f"data: {json.dumps({'id': 'lab', 'model': self.model, **fields})}\n\n".encode()
 
-        for token in tokens:
-            time.sleep(float(os.environ.get("LAB_TOKEN_SECONDS", 0.002)))
-            yield event(choices=[{"index": 0, "delta": {"content": token}, "finish_reason": None}])
+        with SLOTS:
+            for token in tokens:
+                time.sleep(float(os.environ.get("LAB_TOKEN_SECONDS", 0.002)))
+                yield event(choices=[{"index": 0, "delta": {"content": token}, "finish_reason": None}])
         yield event(choices=[{"index": 0, "delta": {}, "finish_reason": "stop"}])
         if usage:
             yield event(choices=[], usage=usage)
@@ -154,6 +176,8 @@ def _document(document: object, status: int = 200) -> Response:
 
 class Handler(BaseHTTPRequestHandler):
     behaviour: Server
+    # As llama-server: a connection is kept for five seconds, and a stream that is cut lacks its last chunk.
+    protocol_version, timeout, disable_nagle_algorithm = "HTTP/1.1", 5, True
 
     def log_message(self, format: str, *args: object) -> None:
         pass
@@ -168,6 +192,8 @@ class Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):
             self.send_response(status)
             self.send_header("Content-Type", content_type)
+            self.send_header("Transfer-Encoding", "chunked")
             self.end_headers()
             for piece in pieces:
-                self.wfile.write(piece)
+                self.wfile.write(b"%x\r\n%b\r\n" % (len(piece), piece))
+            self.wfile.write(b"0\r\n\r\n")

@@ -32,7 +32,8 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--chat-template", type=argparse.FileType())
     for flag in ("--max-model-len", "--max-num-seqs", "--max-num-batched-tokens"):
         parser.add_argument(flag, type=int)
-    for flag in ("--served-model-name", "--load-format", "--attention-backend"):
+    parser.add_argument("--served-model-name", nargs="+")
+    for flag in ("--load-format", "--attention-backend"):
         parser.add_argument(flag)
     return parser.parse_args()
 
@@ -51,6 +52,7 @@ def start(options: argparse.Namespace) -> None:
         die("RuntimeError: Failed to infer device type")
     if lab_chat.gpu() == "110" and not os.environ.get("TRITON_PTXAS_PATH"):
         die("ptxas fatal: Value 'sm_110a' is not defined for option 'gpu-name'")
+    lab_chat.hold_memory(int(options.gpu_memory_utilization * lab_chat.board_memory()))
     log(f"Initializing an engine with config: device_config=cuda, audio={bool(importlib.util.find_spec('soundfile'))}")
     compiled = Path.home() / ".cache/vllm/torch_compile_cache"
     log("Directly load the compiled graph" if compiled.exists() else "Compiling a graph")
@@ -62,14 +64,14 @@ if __name__ == "__main__":
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     options = parse()
     start(options)
-    name, files = options.served_model_name or options.model, set(os.listdir(options.model))
+    names, files = options.served_model_name or [options.model], set(os.listdir(options.model))
 
     def accept(request: dict[str, Any]) -> None:
-        if request.get("model") not in (None, name):
+        if request.get("model") not in (None, *names):
             raise Refusal(404, f"The model `{request['model']}` does not exist.")
         if "chat_template_kwargs" in request and {"consolidated.safetensors", "tekken.json"} <= files:
             raise Refusal(400, "chat_template is not supported for Mistral tokenizers.")
 
     keys = [key for key in [os.environ.get("VLLM_API_KEY")] if key]
-    server = lab_chat.Server(name, accept, keys, chat_routes=("/v1/chat/completions", "/invocations"))
+    server = lab_chat.Server(names[0], accept, keys, chat_routes=("/v1/chat/completions", "/invocations"))
     server.listen(options.host, options.port).serve_forever()

@@ -12,11 +12,12 @@ from jetfleet.link.wire import Query, query
 # These are wanted for a program, which another package, or the board's owner, may have supplied.
 PROVIDING = {
     "docker.io": "/usr/bin/docker",
+    "haproxy": "/usr/sbin/haproxy",
     "nginx-light": "/usr/sbin/nginx",
     "nvidia-container-toolkit": "/usr/bin/nvidia-container-runtime",
 }
-# This one would start a web server on port 80.
-UNWANTED_UNITS = {"nginx-light": "nginx.service"}
+# These would start a server of their own.
+UNWANTED_UNITS = {"nginx-light": "nginx.service", "haproxy": "haproxy.service"}
 TENSORRT = "python3-libnvinfer"
 # Builds and engines are named by the exact versions of these.
 PART_OF_THE_PLATFORM = ("cuda-toolkit-", TENSORRT)

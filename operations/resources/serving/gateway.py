@@ -26,5 +26,9 @@ def _differences(before: Mapping[str, Listener], after: Mapping[str, Listener]) 
             yield f"{name} is no longer exposed"
         elif name not in before:
             yield f"{name} is not exposed yet ({after[name]['listen']})"
-        elif changed := [SETTING_OF.get(key, key) for key, new in after[name].items() if before[name].get(key) != new]:
-            yield f"{name} gets another {', '.join(dict.fromkeys(changed))}"
+        elif changed := changed_settings(before[name], after[name]):
+            yield f"{name} gets another {changed}"
+
+
+def changed_settings(before: Listener, after: Listener) -> str:
+    return ", ".join(dict.fromkeys(SETTING_OF.get(key, key) for key, new in after.items() if before.get(key) != new))

@@ -1,25 +1,25 @@
-"""From `expose` to what the board's gateway is told."""
+"""From `expose` or `endpoint` to what the host is told."""
 
 import ipaddress
 from collections.abc import Sequence
 
 from jetfleet.files.helper.serving.formats import Listener
-from jetfleet.settings.expose import Expose, Tls
+from jetfleet.settings.expose import Expose, Opening, Tls
 
 
-def listener_of(addresses: Sequence[str], expose: Expose, routes: tuple[str, ...]) -> Listener:
-    address = f"[{expose.address}]" if ":" in expose.address else expose.address
+def listener_of(addresses: Sequence[str], opening: Opening, routes: tuple[str, ...] = ()) -> Listener:
+    address = f"[{opening.address}]" if ":" in opening.address else opening.address
     return {
-        "listen": f"{address}:{expose.port}",
-        "max_body": expose.max_body,
-        "routes": list(dict.fromkeys(expose.routes or routes)),
-        "keys": expose.keys,
-        "certificate": expose.tls.pem if isinstance(expose.tls, Tls) else None,
-        "names": _names(addresses, expose) if expose.tls == "auto" else [],
+        "listen": f"{address}:{opening.port}",
+        "max_body": opening.max_body if isinstance(opening, Expose) else 0,
+        "routes": list(dict.fromkeys(opening.routes or routes)) if isinstance(opening, Expose) else [],
+        "keys": opening.keys,
+        "certificate": opening.tls.pem if isinstance(opening.tls, Tls) else None,
+        "names": certificate_names(addresses, opening),
     }
 
 
-def _names(addresses: Sequence[str], expose: Expose) -> list[str]:
-    """By which a client may know the board."""
-    bound = [] if ipaddress.ip_address(expose.address).is_unspecified else [expose.address]
-    return sorted({name.lower() for name in (*addresses, *bound)})
+def certificate_names(addresses: Sequence[str], opening: Opening) -> list[str]:
+    """By which a client may know a host that makes its own certificate."""
+    bound = [] if ipaddress.ip_address(opening.address).is_unspecified else [opening.address]
+    return sorted({name.lower() for name in (*addresses, *bound)}) if opening.tls == "auto" else []

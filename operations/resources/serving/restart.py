@@ -29,7 +29,8 @@ class Restart(Resource[Standings]):
 
     def notes(self, now: Standings) -> Notes:
         lacking = [f"There is no service {name}." for name in self.services if not now[name].record]
-        return replace(now.notes, warnings=lacking, starting=[each["service"] for each in self._live(now)])
+        names = [each["service"] for each in self._live(now)]
+        return replace(now.notes, warnings=lacking, starting=names, interrupted=now.names_of(names))
 
     def apply(self, device: Device, now: Standings) -> None:
         run_switch(device, [Repair(release=record, process="restart") for record in self._live(now)], [])

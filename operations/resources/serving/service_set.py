@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 from jetfleet.engine.connection import Job
 from jetfleet.engine.device import Device
@@ -14,12 +14,13 @@ from jetfleet.files.helper.host.ports import PortHolder
 from jetfleet.files.helper.serving import gateway as on_board
 from jetfleet.files.helper.serving import nginx, probation, services, switch
 from jetfleet.files.helper.serving.formats import Listener, ReleaseRecord, Repair, Step
+from jetfleet.files.helper.serving.handover import BESIDE
 from jetfleet.files.helper.serving.services import FoundService
 from jetfleet.files.helper.store.store import is_lost
 from jetfleet.link.wire import Query, both, call_of, each, query
 from jetfleet.operations.resources.host.packages import Packages
 from jetfleet.operations.resources.host.user import User
-from jetfleet.operations.resources.serving import aims, drift, gateway, records
+from jetfleet.operations.resources.serving import aims, drift, gateway, records, ways
 from jetfleet.operations.resources.serving.aims import Aim
 from jetfleet.operations.resources.serving.drift import Drift
 from jetfleet.operations.resources.serving.standing import Standings
@@ -36,6 +37,8 @@ class ServiceSet(Resource[Found]):
     aims: tuple[Aim, ...]
     now: Standings
     check_memory: MemoryCheck | None = None
+    room: int = 0
+    """The memory that all services may take."""
 
     phase = Phase.ACTIVATE
     key = "services"
@@ -83,19 +86,32 @@ class ServiceSet(Resource[Found]):
         return Demands(gpu=any(record["gate"]["gpu"] for aim, record in self._served if not aim.is_undo), checks=checks)
 
     def notes(self, found: Found) -> Notes:
-        return replace(self.now.notes, starting=self._starting)
+        states = {aim.service: state["process"] for (aim, _), state in zip(self._served, found[1], strict=True)}
+        live = [name for name in states if name not in self._starting]
+        down = [name for name, process in states.items() if not process]
+        down += [name for name in live if (process := states[name]) and process["health"] not in (None, services.BUSY)]
+        restarted = [aim.service for aim, _, _, drifts in self._drifts(found[1]) if _action(drifts) == "restart"]
+        replaced = [name for name, way in self._ways.items() if way.name != BESIDE]
+        interrupted = self.now.names_of(restarted + replaced)
+        return replace(self.now.notes, starting=self._starting, interrupted=interrupted, down=self.now.names_of(down))
 
     def apply(self, device: Device, found: Found) -> None:
         repairs = []
         for aim, record, _, drifts in self._drifts(found[1]):
-            process = max((one.process for one in drifts), key=["keep", "await", "restart"].index)
+            process = _action(drifts)
             if not (is_new := aim.moves(self.now[aim.service])):
                 repairs.append(Repair(release=record, process=process))
             if aim.user and (is_new or process == "restart"):
                 for need in aim.needs:
                     need.admit(device, aim.user, records.variables(record))
         steps = [aim.as_step(self.now[aim.service]) for aim in self.aims if aim.differs(self.now[aim.service])]
+        for step in (step for step in steps if step["service"] in self._ways):
+            step["way"] = self._ways[step["service"]].name
         run_switch(device, repairs, steps)
+
+    @cached_property
+    def _ways(self) -> dict[str, ways.Way]:
+        return ways.choose(self.aims, self.now, self.room)
 
     @property
     def _served(self) -> list[tuple[Aim, ReleaseRecord]]:
@@ -119,7 +135,8 @@ class ServiceSet(Resource[Found]):
             if aim.moves(self.now[aim.service]):
                 new = drift.of_new_release(record, state, aim.is_undo)
                 moved = f"; takes over the data of {aim.data_from}" if aim.data_from else ""
-                yield aim, record, state, [replace(new, reason=new.reason + moved)]
+                way = f"; it {self._ways[aim.service].reason}" if aim.service in self._ways else ""
+                yield aim, record, state, [replace(new, reason=new.reason + moved + way)]
             elif not aim.is_undo:
                 labels = {path: path for path in record["needs"] if aim.is_held} | {n.path: n.label for n in aim.needs}
                 lost = [path for path, problems in state["needs"].items() if is_lost(problems)]
@@ -140,6 +157,10 @@ class ServiceSet(Resource[Found]):
                 f"Port {port} is taken by {holder['name']} (pid {holder['pid']}).\n"
                 f"Stop that, or set {setting} to a free one."
             )
+
+
+def _action(drifts: list[Drift]) -> str:
+    return max((one.process for one in drifts), key=["keep", "await", "restart"].index)
 
 
 def run_switch(device: Device, repairs: list[Repair], steps: list[Step]) -> None:

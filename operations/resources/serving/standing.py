@@ -1,10 +1,10 @@
 """A board's services as they are now."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from jetfleet.engine.report import Notes
-from jetfleet.files.helper.serving import services
+from jetfleet.files.helper.serving import nginx, services
 from jetfleet.files.helper.serving.data import Data
 from jetfleet.files.helper.serving.formats import Hold, Listener, Milestone, ReleaseRecord
 from jetfleet.link.wire import Query, both, query
@@ -59,4 +59,9 @@ class Standings(dict[str, Standing]):
     @property
     def notes(self) -> Notes:
         secrets = [secret for standing in self.values() for secret in standing.secrets]
-        return Notes(secrets=secrets, serving=self.deployed, last_order=self.last_order)
+        return Notes(secrets=secrets, serving=self.deployed, offered=self.names_of(self), last_order=self.last_order)
+
+    def names_of(self, services: Iterable[str]) -> list[str]:
+        """By which the fleet's clients know those of these services that are exposed."""
+        exposed = [record for name in services if self[name].listener and (record := self[name].record)]
+        return [name for record in exposed for name in (record["service"], *nginx.models_of(record["api"]))]

@@ -12,6 +12,7 @@ from jetfleet.files.helper.serving import services as on_board
 from jetfleet.files.helper.serving.formats import Milestone
 from jetfleet.files.helper.serving.timeline import UNRECORDED
 from jetfleet.link.wire import both, query
+from jetfleet.memory.budget import room_on
 from jetfleet.operations.resources.serving import aims, records
 from jetfleet.operations.resources.serving.aims import Aim
 from jetfleet.operations.resources.serving.service_set import ServiceSet
@@ -94,7 +95,8 @@ class Undo:
             is_given_up = holder != name and not (goals.get(holder) or timelines[holder][-1])["release"]
             if name in chosen and is_given_up and now[holder].has_data and not now[name].is_deployed:
                 chosen[name] = replace(chosen[name] or Aim(name, is_undo=True), data_from=holder)
-        yield ServiceSet(tuple(filter(None, chosen.values())), now)
+        if now:
+            yield ServiceSet(tuple(filter(None, chosen.values())), now, room=room_on(context.board))
 
     def _goal(self, name: str, steps: list[Milestone]) -> Milestone | None:
         if self.is_goal:

@@ -3,10 +3,11 @@
 import os
 from copy import deepcopy
 
+from jetfleet.files.helper.serving.formats import Listener
 from jetfleet.operations.resources.serving import records
 from jetfleet.operations.resources.serving.aims import credentials
 from jetfleet.operations.resources.serving.standing import Standings
-from jetfleet.settings.expose import Tls
+from jetfleet.settings.expose import Opening, Tls
 from jetfleet.settings.schema import Settings
 from jetfleet.settings.secrets import Secret
 
@@ -21,18 +22,26 @@ def filled_in(settings: Settings, now: Standings) -> tuple[Settings, list[str]]:
     """Returns also the names of those that were."""
     settings, names = deepcopy(settings), []
     for name, service in settings.services.items():
-        values, (keys, certificate) = records.secrets(now[name].record), credentials(now[name].listener)
+        values = records.secrets(now[name].record)
         for variable, secret in service.env.items():
             if isinstance(secret, Secret) and not secret.known:
                 vars(secret)["value"] = values.get(variable, UNKNOWN)
                 names.append(f"services.{name}.env.{variable}")
-        if (expose := service.expose) and not all(secret.known for secret in expose.api_key):
-            vars(expose)["keys"] = keys or [UNKNOWN]
-            names.append(f"services.{name}.expose.api_key")
-        if expose and isinstance(expose.tls, Tls) and not _is_readable(expose.tls):
-            vars(expose.tls)["pem"] = certificate or UNKNOWN
-            names.append(f"services.{name}.expose.tls")
+        if service.expose:
+            vars(service)["expose"], unread = opening(service.expose, now[name].listener, f"services.{name}.expose")
+            names += unread
     return settings, names
+
+
+def opening(wanted: Opening, found: Listener | None, setting: str) -> tuple[Opening, list[str]]:
+    wanted, (keys, certificate), names = deepcopy(wanted), credentials(found), []
+    if not all(secret.known for secret in wanted.api_key):
+        vars(wanted)["keys"] = keys or [UNKNOWN]
+        names.append(f"{setting}.api_key")
+    if isinstance(wanted.tls, Tls) and not _is_readable(wanted.tls):
+        vars(wanted.tls)["pem"] = certificate or UNKNOWN
+        names.append(f"{setting}.tls")
+    return wanted, names
 
 
 def _is_readable(tls: Tls) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from jetfleet.engine.context import Context
 from jetfleet.engine.report import Notes
 from jetfleet.engine.resource import Part
-from jetfleet.memory.budget import Budget
+from jetfleet.memory.budget import Budget, room_on
 from jetfleet.operations.resources.serving import aims
 from jetfleet.operations.resources.serving.aims import Aim
 from jetfleet.operations.resources.serving.listener import listener_of
@@ -36,7 +36,7 @@ def service_set(
                 replaces_newer=[f"This replaces service {aim.service} as a newer commit, {newer}, deployed it."]
             )
     chosen = [aims.staying(aim, now[aim.service]) if aim.service in held else aim for aim in wanted]
-    yield ServiceSet(tuple(filter(None, chosen)), now, check_memory)
+    yield ServiceSet(tuple(filter(None, chosen)), now, check_memory, room_on(context.board))
 
 
 def going(context: Context) -> list[str]:
@@ -50,6 +50,7 @@ def _aim(context: Context, release: Release, now: Standings, budget: Budget | No
     name = release.service
     service, routes = context.settings.services[name], release.api.routes if release.api else ()
     record = release.record | {"memory": budget.services[name].taken if budget else None}
+    record |= {"side_by_side": service.side_by_side, "drain_seconds": service.drain_timeout}
     listener = listener_of(context.addresses, service.expose, routes) if service.expose else None
     setup = fingerprint(getattr(service, "packages", ()), context.settings.system.model_dump())
     aim = Aim(name, record, listener, release.needs, release.user, setup=setup)

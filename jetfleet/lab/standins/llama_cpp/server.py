@@ -85,5 +85,7 @@ if __name__ == "__main__":
     server = behaviour.listen(options["LLAMA_ARG_HOST"], int(options["LLAMA_ARG_PORT"]))
     offload(options, sys.argv[1])
     lab_chat.load_gguf(options["LLAMA_ARG_MODEL"])
+    # The real one fills its prompt cache as it is used, up to this size.
+    lab_chat.hold_memory(300 + int(options["LLAMA_ARG_CACHE_RAM"]) << 20)
     log("listening on http://{}:{}".format(*server.server_address))
     server.serve_forever()

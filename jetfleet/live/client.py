@@ -3,20 +3,23 @@
 import http.client
 import io
 import json
+import ssl
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from paramiko import Channel, SSHException
 
 from jetfleet.engine.device import Device
+from jetfleet.engine.peers import Peers
 from jetfleet.errors import HostError
-from jetfleet.files.helper.serving import chat_stream
+from jetfleet.files.helper.serving import chat_stream, endpoint
 from jetfleet.files.helper.upkeep import watch
 from jetfleet.operations.resources.serving import records
 from jetfleet.operations.resources.serving.chat_api import Api
+from jetfleet.operations.runtimes.base import runtimes_of
 
 SILENCE_SECONDS = 1800
 LONGEST_LINE = 1 << 20
@@ -33,34 +36,47 @@ class Reply:
 
 
 @dataclass(frozen=True)
-class Endpoint:
+class Client:
     device: Device
     service: str
     port: int
     api: Api
     release: str
     runtime: str
+    address: str = "127.0.0.1"
+    uses_tls: bool = False
 
     @classmethod
-    def of(cls, device: Device, name: str | None) -> "Endpoint":
+    def of_endpoint(cls, device: Device, name: str | None, peers: Peers) -> "Client":
+        """A service of the fleet, through the endpoint on this host."""
+        if not (record := device.call(endpoint.stored)):
+            raise HostError("No endpoint is deployed on this host.\nRun jetfleet deploy.")
+        listener, pooled = record["listener"], {member["service"] for member in record["members"]}
+        device.secrets.update(listener["keys"])
+        runtimes = [pair for _, settings in peers.everyone.values() for pair in runtimes_of(settings).items()]
+        serving = {service: api for service, runtime in runtimes if service in pooled and (api := runtime.api())}
+        name, (address, _, port) = _chosen(name, serving, "endpoint"), listener["listen"].rpartition(":")
+        api = replace(serving[name], model=name, headers={"x-api-key": listener["keys"][0].encode().decode("latin-1")})
+        address = {"0.0.0.0": "127.0.0.1", "[::]": "::1"}.get(address, address.strip("[]"))
+        return cls(
+            device, name, int(port), api, "", "endpoint", address, bool(listener["names"] or listener["certificate"])
+        )
+
+    @classmethod
+    def of(cls, device: Device, name: str | None) -> "Client":
         live = device.call(watch.live)
         device.secrets.update(*(records.secrets(record).values() for record in live.values()))
         serving = {service: Api.of(api) for service, record in live.items() if (api := record["api"])}
-        name = name or (next(iter(serving)) if len(serving) == 1 else "chat")
-        if not serving:
-            raise HostError("No model is deployed on this board.\nRun jetfleet deploy.")
-        if name not in serving:
-            raise HostError(f"This board serves a model as {' and '.join(serving)}.\nChoose with --service.")
-        record = live[name]
+        record = live[name := _chosen(name, serving, "board")]
         return cls(device, name, record["port"] or 0, serving[name], record["id"], record["summary"]["runtime"])
 
     @contextmanager
     def request(self, path: str, body: dict[str, Any] | None = None) -> Iterator[http.client.HTTPResponse]:
         connection = http.client.HTTPConnection("127.0.0.1", self.port)
         try:
-            with self.device.session.forward(self.port) as channel:
+            with self.device.session.forward(self.port, self.address) as channel:
                 channel.settimeout(SILENCE_SECONDS)
-                connection.sock = _Socket(channel)
+                connection.sock = _Socket(_with_tls(channel) if self.uses_tls else channel)
                 headers = {"Content-Type": "application/json", **self.api.headers}
                 connection.request("POST" if body else "GET", path, json.dumps(body) if body else None, headers)
                 yield connection.getresponse()
@@ -97,6 +113,24 @@ class Endpoint:
                 raise HostError(f"Service {self.service} streamed an error: {error}") from None
             except chat_stream.StoppedShort:
                 raise HostError(f"The answer of service {self.service} stopped short.") from None
+
+
+def _chosen(name: str | None, serving: Collection[str], place: str) -> str:
+    name = name or (next(iter(serving)) if len(serving) == 1 else "chat")
+    if not serving:
+        raise HostError(f"No model is deployed on this {place}.\nRun jetfleet deploy.")
+    if name not in serving:
+        raise HostError(f"This {place} serves a model as {' and '.join(serving)}.\nChoose with --service.")
+    return name
+
+
+def _with_tls(channel: Any) -> Any:
+    """SSH has shown which host this is, and the connection does not leave it."""
+    from urllib3.util.ssltransport import SSLTransport
+
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return SSLTransport(channel, context)
 
 
 class _Socket(io.RawIOBase):

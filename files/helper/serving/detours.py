@@ -1,0 +1,50 @@
+"""Where the gateway sends a service's requests during a switch. It is all under /run, so a reboot forgets it."""
+
+import grp
+import os
+import socket
+
+from ..core import fs
+from . import nginx
+from .formats import ReleaseRecord
+from .nginx import DETOURS
+
+MOST_HELD = 4096
+
+
+def send_to(copy: ReleaseRecord) -> None:
+    """It holds from the gateway's next reload."""
+    fs.write_text(_path(copy["service"], "conf"), nginx.target(copy))
+
+
+def leave_pool(service: str) -> None:
+    """An endpoint sees it at its next check, and sends what is new to other boards."""
+    fs.write_text(_path(service, "away"), "")
+
+
+def hold(service: str) -> socket.socket:
+    """Requests wait in the backlog of this socket. Once it is closed, or this process ends, nginx passes them on."""
+    path, listener = _path(service, "hold"), socket.socket(socket.AF_UNIX)
+    fs.remove(path)
+    listener.bind(path)
+    os.chmod(path, 0o666)
+    listener.listen(MOST_HELD)
+    return listener
+
+
+def exist() -> bool:
+    return bool(fs.names_in(DETOURS))
+
+
+def clear(suffix: str = "") -> bool:
+    """Says whether there were any."""
+    names = [name for name in fs.names_in(DETOURS) if name.endswith(suffix)]
+    for name in names:
+        fs.remove(os.path.join(DETOURS, name))
+    return bool(names)
+
+
+def _path(service: str, kind: str) -> str:
+    os.makedirs(DETOURS, 0o750, exist_ok=True)
+    os.chown(DETOURS, 0, grp.getgrnam(nginx.USER).gr_gid)
+    return f"{DETOURS}/{service}.{kind}"

@@ -1,0 +1,103 @@
+"""Keeping requests whole while a service's unit stops and starts: they go to a second copy, or they wait."""
+
+import socket
+import time
+from typing import Dict, List, Optional, Sequence
+
+from ..core import process, systemd
+from ..core.typed import Progress
+from ..host import ports
+from . import detours, gate, gateway, nginx, second_copy, services, timeline
+from .formats import ReleaseRecord
+from .releases import Service
+from .second_copy import Copy
+
+BESIDE, TRIED_BESIDE, IN_PLACE = "beside", "tried beside", "in place"
+DRAIN_SECONDS = 300
+# An endpoint checks each board this often.
+CHECK_SECONDS = 2
+# A client on the board may keep its connection between requests.
+IDLE_SECONDS = 30
+
+
+class Handover:
+    def __init__(self, progress: Progress) -> None:
+        self.progress = progress
+        self.tried_beside: List[str] = []
+        self._copies: Dict[str, ReleaseRecord] = {}
+        self._holds: List[socket.socket] = []
+
+    def try_beside(self, release: ReleaseRecord, way: str) -> None:
+        """Raises if the release fails its gate there. With no room for it just now, it is left to be tried in place."""
+        copy = Copy(release["service"])
+        if way == IN_PLACE or not _is_answering(Service(copy.name)):
+            return
+        if process.memory("MemAvailable") < (release.get("memory") or 0):
+            return self.progress(f"other programs leave no room for two of {copy.name}", 0, 0)
+        self.tried_beside.append(copy.name)
+        running = copy.start(release)
+        gate.prove(running, lambda step, *rest: self.progress(step + " beside the live release", *rest), service=copy)
+        if way == BESIDE and _is_exposed(copy.name):
+            self._copies[copy.name] = running
+        else:
+            copy.remove()
+
+    def drain(self, stopping: Sequence[Service], seconds: Dict[str, int]) -> None:
+        """Returns when these services have finished what they were asked, or their time is up."""
+        exposed = [service.name for service in stopping if _is_exposed(service.name)]
+        waiting, busy = [name for name in exposed if name not in self._copies], list(filter(_is_answering, stopping))
+        for copy in self._copies.values():
+            detours.send_to(copy)
+        if self._copies:
+            gateway.reload()
+        for name in waiting:
+            detours.leave_pool(name)
+        if any(service.name in waiting for service in busy):
+            time.sleep(CHECK_SECONDS + 0.3)
+        self._holds += map(detours.hold, waiting)
+        began = time.monotonic()
+        for service in busy:
+            self._await_quiet(service.name, service.port(), began + seconds.get(service.name, DRAIN_SECONDS))
+
+    def finish(self) -> None:
+        """Gives the requests back to the services' own units, whichever release those have by now."""
+        try:
+            if detours.clear(".conf"):
+                gateway.reload()
+        finally:
+            for hold in self._holds:
+                hold.close()
+            detours.clear()
+            began = time.monotonic()
+            for name, copy in self._copies.items():
+                self._await_quiet(name, copy["port"], began + copy.get("drain_seconds", DRAIN_SECONDS))
+            for each in second_copy.existing():
+                each.remove()
+            self._copies, self._holds = {}, []
+
+    def _await_quiet(self, name: str, port: Optional[int], deadline: float) -> None:
+        """Nothing keeps new clients on the board itself away, so only those that are there already count."""
+        first, quiet = set(ports.clients(port or 0)), 0
+        # A request that nginx has taken may not have reached the service yet. Each look gives nginx a turn.
+        while port and quiet < (3 if gateway.configuration_in_use() else 1) and time.monotonic() < deadline:
+            left = [
+                client
+                for client, user in ports.clients(port).items()
+                if user == nginx.USER or (client in first and not ports.is_silent(port, client, IDLE_SECONDS))
+            ]
+            quiet = 0 if left else quiet + 1
+            if left:
+                self.progress(f"letting {name} finish its requests", 0, 0)
+            time.sleep(0.1 if left else 0.02)
+
+
+def _is_exposed(service: str) -> bool:
+    return service in timeline.listeners() and bool(gateway.configuration_in_use())
+
+
+def _is_answering(service: Service) -> bool:
+    """One that is down or hangs has no request that could still end well."""
+    live, unit = service.current(), systemd.show(service.unit)
+    if not (live and live["port"] and unit["SubState"] == "running"):
+        return False
+    return services.condition(service, unit, live["port"], live["gate"]) in (None, services.BUSY)

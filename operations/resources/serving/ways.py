@@ -1,0 +1,48 @@
+"""How each new release takes over from the live one, and why. Pure."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from jetfleet.files.helper.core.fs import human_size
+from jetfleet.files.helper.serving.formats import ReleaseRecord
+from jetfleet.files.helper.serving.handover import BESIDE, IN_PLACE, TRIED_BESIDE
+from jetfleet.operations.resources.serving.aims import Aim
+from jetfleet.operations.resources.serving.standing import Standings
+
+
+class Way(NamedTuple):
+    name: str
+    reason: str
+
+
+def choose(aims: Iterable[Aim], now: Standings, room: int) -> dict[str, Way]:
+    """`room` is the memory that all of the board's services may take. The second copies run at the same time."""
+    moving = {aim.service: aim for aim in aims if aim.record and aim.moves(now[aim.service])}
+    before = {name: _memory(standing.record) for name, standing in now.items()}
+    after = {name: _memory(aim.record) for name, aim in moving.items()}
+    spare, ways = room - sum(max(before.get(name, 0), after.get(name, 0)) for name in {*before, *after}), {}
+    for name, aim in sorted(moving.items()):
+        if not (aim.record and (live := now[name].record)):
+            continue
+        new, is_exposed = after[name], bool(aim.listener and now[name].listener)
+        waiting = "requests wait at the gateway meanwhile" if is_exposed else "it is down meanwhile"
+        both = min(before[name] or new, new)
+        if not aim.record.get("side_by_side", live.get("side_by_side")) or aim.data_from or not aim.record["port"]:
+            ways[name] = Way(IN_PLACE, f"replaces the live one, as side_by_side is false, and {waiting}")
+        elif spare < both:
+            lack = f"as both would take {human_size(both - spare)} more than the board has"
+            ways[name] = Way(IN_PLACE, f"replaces the live one, {lack}, and {waiting}")
+        elif is_exposed and spare >= new:
+            ways[name], spare = (
+                Way(BESIDE, "starts beside the live one, as both fit, and takes its traffic"),
+                spare - new,
+            )
+        else:
+            ways[name] = Way(
+                TRIED_BESIDE, f"is tried beside the live one, as both fit, and then replaces it; {waiting}"
+            )
+    return ways
+
+
+def _memory(record: ReleaseRecord | None) -> int:
+    return (record and record.get("memory")) or 0

@@ -1,0 +1,143 @@
+"""One address for the fleet, and rollouts that its clients do not notice."""
+
+import json
+import re
+import time
+from contextlib import closing
+
+import pytest
+
+from jetfleet.lab.load import Load
+from tests.faults.rollouts import KEYS, Served
+from tests.lab.harness import eventually
+
+
+def ask(address, path="/v1/chat/completions", key=KEYS["OLD"], content="Hello", **fields):
+    body = None if content is None else json.dumps({"messages": [{"role": "user", "content": content}], **fields})
+    with closing(address.connect()) as connection:
+        connection.request("POST" if body else "GET", path, body, {"x-api-key": key})
+        response = connection.getresponse()
+        text = response.read().decode()
+        return response.status, json.loads(text) if text.startswith("{") else text
+
+
+def requests_by_board(address):
+    counts = re.findall(
+        r'server_sessions_total\{proxy="service.chat",server="([^:]+).*\} (\d+)',
+        ask(address, "/metrics", content=None)[1],
+    )
+    return {name: int(count) for name, count in counts}
+
+
+def test_no_request_fails_in_a_rollout(fleet):
+    served = Served(fleet, "thor", "orin-nano")
+    thor, orin = served.boards
+    fleet.deploy()
+    with served.under_load(4, served.boards) as load:
+        served.change_model("Second")
+        hosts = fleet.deploy().hosts
+        assert "starts beside the live one, as both fit" in hosts[thor.name]["changes"][-1]["reason"]
+        assert "more than the board has, and requests wait" in hosts[orin.name]["changes"][-1]["reason"]
+        fleet.jetfleet("rollback", "--yes")
+        served.change_model("Other")
+
+        pid, hosts = thor.pid(), served.fail_a_release()
+        assert "has kept serving" in hosts[thor.name]["error"] and thor.pid() == pid
+        assert "is serving again" in hosts[orin.name]["error"]
+        served.kill_the_workstation(at="letting chat finish")
+        served.rotate_keys()
+    assert load.failures == [] and load.sent > 100
+    assert set(fleet.plan().statuses.values()) == {"converged"}
+    assert thor.answers() and thor.run("systemctl list-units --no-legend '*beside*'") == ""
+
+
+def test_endpoint_routes_and_is_kept_like_any_resource(fleet):
+    served = Served(fleet, "thor", "thor")
+    (first, second), server = served.boards, served.server
+    det = {"runtime": "command", "command": "python3 -m http.server -b 127.0.0.1 8001", "port": 8001, "health": "/"}
+    fleet.on(first, services={"files": det | {"expose": served.expose | {"port": 8444, "routes": ["/"]}}})
+    server.run("systemctl unmask haproxy; systemctl enable --now haproxy")
+    theirs = server.run("systemctl show -p MainPID haproxy")
+    fleet.pyinfra("-y")
+    address, model = served.address(server), fleet.chat["model"]
+    assert [each["id"] for each in ask(address, "/v1/models", content=None)[1]["data"]] == ["chat", model]
+    assert [ask(address, model=name)[0] for name in ("chat", model)] == [200, 200]
+    assert ask(address, model="gpt-4")[1]["error"]["code"] == "model_not_found"
+    assert [ask(address, key="wrong-key")[0], ask(address, "/slots", model="chat")[0]] == [401, 404]
+    assert "Directory listing" in ask(address, "/", content=None)[1]
+    image = "A" * (20 << 20)
+    assert [ask(address, content=image, model=name)[0] for name in (model, "gpt-4")] == [200, 404]
+    assert server.run("systemctl show -p MainPID haproxy") == theirs
+
+    before = requests_by_board(address)
+    for _ in range(6):
+        ask(address, content="One conversation", model="chat")
+    assert sorted(count - before[name] for name, count in requests_by_board(address).items()) == [0, 6]
+    assert "Paris" in fleet.jetfleet("chat", "--endpoint", "What is the capital of France?").only["reply"]
+
+    commands = first.commands_received()
+    assert fleet.plan().statuses[server.name] == "converged" and first.commands_received() == commands + 1
+    for damage in ("systemctl disable --now jetfleet.endpoint", "sed -i /401/d /opt/jetfleet/endpoint/endpoint.cfg"):
+        server.run(damage)
+        assert fleet.deploy("--limit", server.name).hosts[server.name]["changes"][0]["resource"] == "endpoint"
+    assert served.pool() == {"ready": 2, "boards": 2}
+
+    # A board with another certificate gets no request, until a run has asked it over SSH.
+    second.run("rm -r /opt/jetfleet/tls")
+    fleet.deploy("--limit", second.name)
+    eventually(lambda: served.pool()["ready"] == 1)
+    assert "gets another certificate" in fleet.deploy().stdout
+    eventually(lambda: served.pool()["ready"] == 2)
+
+    with Load([address] * 4) as load:
+        eventually(lambda: load.sent > 8)
+        second.device.set_link(up=False)
+        second.device.power_off()
+        sent = load.sent
+        eventually(lambda: load.sent > sent + 40)
+    assert len(load.failures) <= 3
+    assert fleet.deploy("--ignore-unreachable").statuses[server.name] == "converged"
+    assert served.pool() == {"ready": 1, "boards": 2}
+
+    fleet.on(server, services={"chat": None}, endpoint=None)
+    fleet.deploy("--limit", server.name)
+    assert server.run("ss -Hltn sport = 8080; ls /etc/systemd/system | grep jetfleet || true") == ""
+
+
+@pytest.mark.slow
+def test_boards_come_and_go_and_freeze_behind_two_endpoints(fleet):
+    served = Served(fleet, "thor", "orin-nano", tls=False)
+    thor, orin = served.boards
+    fleet.on(thor, endpoint=served.endpoint)
+    fleet.deploy()
+    second = served.address(thor)
+    second.port = 8080
+    with Load([served.address(served.server), second] * 2) as load:
+        added = served.add_a_board("orin-nano")
+        eventually(lambda: served.pool() == {"ready": 3, "boards": 3})
+        served.remove(orin)
+        fleet.jetfleet("restart", "--yes")
+        # Only the gateways' key, and at one stroke.
+        served.expose["api_key"] = {"env": "NEW"}
+        fleet.deploy()
+    assert load.failures == [] and served.pool() == {"ready": 2, "boards": 2}
+
+    added.run(f"kill -STOP {added.pid()}")
+    eventually(lambda: served.pool()["ready"] == 1)
+    with Load([served.address(served.server)] * 4) as load:
+        time.sleep(3)
+    assert load.failures == [] and max(load.first_tokens) < 10
+
+
+def test_power_cut_with_traffic_on_the_second_copy(fleet):
+    served = Served(fleet, "thor", tls=False)
+    (thor,), fleet.chat["env"]["LAB_LOAD_SECONDS"] = served.boards, "2"
+    served.server.run("printf '#!/bin/sh\\necho HA-Proxy version 2.0.33-0ubuntu0.1\\n' > /usr/sbin/haproxy")
+    assert "HAProxy is 2.0.33, which cannot route" in fleet.deploy(expect=1).hosts[served.server.name]["error"]
+    del fleet.hosts[served.server.name]
+    served.change_model("Second")
+    fleet.start("deploy", "--yes")
+    eventually(lambda: thor.has("/run/jetfleet.detours/chat.conf"))
+    thor.power_cycle()
+    eventually(lambda: thor.answers() and thor.run("ss -Hltn sport = 8443"))
+    assert ask(served.address(thor))[0] == 200 and "Standin" in thor.environment()["LLAMA_ARG_ALIAS"]
