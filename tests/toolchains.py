@@ -2,6 +2,7 @@
 
 import asyncio
 import fcntl
+import json
 import os
 import platform
 import shutil
@@ -11,11 +12,11 @@ import sysconfig
 import zipfile
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download
+from huggingface_hub import hf_hub_download, snapshot_download
 from uv import find_uv_bin
 
 from jetfleet.jetson.tables import OPENCODE_PACKAGES, OPENCODE_VERSION
-from jetfleet.lab.content import REAL_CHECKPOINT, REAL_CHECKPOINT_COMMIT
+from jetfleet.lab.content import REAL_CHECKPOINT, REAL_CHECKPOINT_COMMIT, real_source
 from jetfleet.text import fingerprint
 
 PYTHON = sys.executable
@@ -148,6 +149,42 @@ def tokenizer():
         hf_hub_download(REAL_CHECKPOINT, "tokenizer.json", revision=REAL_CHECKPOINT_COMMIT, local_dir=folder)
 
     return kept("tokenizer", fetch) / "tokenizer.json"
+
+
+def vision_model():
+    """SmolVLM and its projector, made by llama.cpp's own converter, which needs torch."""
+
+    def convert(folder):
+        python = (
+            conda("converter", "python=3.12", "pytorch-cpu", "transformers", "sentencepiece", "pillow") / "bin/python"
+        )
+        source = snapshot_download(
+            "HuggingFaceTB/SmolVLM-256M-Instruct", ignore_patterns="onnx/*", local_dir=folder / "in"
+        )
+        # One tile for a picture, in place of seventeen.
+        settings = json.loads((path := Path(source, "preprocessor_config.json")).read_text())
+        path.write_text(json.dumps(settings | {"size": {"longest_edge": 512}}))
+        unpack = [
+            "tar",
+            "-xf",
+            real_source(),
+            "-C",
+            folder,
+            "--strip-components=2",
+            "--wildcards",
+            "*/vendor/llama.cpp",
+        ]
+        subprocess.run(unpack, check=True)
+        for name, more in {"SmolVLM-F16.gguf": [], "mmproj-SmolVLM-F16.gguf": ["--mmproj"]}.items():
+            converter = [python, folder / "llama.cpp/convert_hf_to_gguf.py", source, "--outtype=f16", *more]
+            subprocess.run([*converter, "--outfile", folder / name], check=True)
+
+    return sorted(kept("smolvlm", convert).glob("*.gguf"))
+
+
+def ollama():
+    """conda-forge's build for the CPU, laid out as Ollama's own archive is."""
+    return conda("ollama-0.24.0", "ollama 0.24.0 cpu*")
 
 
 def opencode():

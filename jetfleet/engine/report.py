@@ -13,6 +13,7 @@ from jetfleet.memory.budget import Budget
 from jetfleet.text import printable
 
 Status = Literal["converged", "drifted", "changed", "rolled_back", "held", "failed", "unreachable", "skipped"]
+EVERYTHING = "*"
 LISTS = (
     "warnings",
     "left",
@@ -40,7 +41,7 @@ class Change:
     is_repair: bool = False
     """Whether it only puts back what was deployed, so that the board is not behind its settings."""
     goes_first: bool = False
-    """Whether other hosts' changes depend on it, so that its host comes before the canaries."""
+    """Whether other hosts' changes depend on it, so that it is made first and looked at again last."""
 
     def printable(self, secrets: set[str]) -> "Change":
         reason, diff = printable(self.reason, secrets), printable(self.diff, secrets)
@@ -71,9 +72,9 @@ class Notes:
     offered: Sequence[str] = ()
     """The names by which the fleet's clients know what the board serves."""
     interrupted: Sequence[str] = ()
-    """Those of them that the changes take away for a time."""
+    """Those of them that the changes take away, or EVERYTHING."""
     down: Sequence[str] = ()
-    """Those of them that do not answer now."""
+    """Those of them that do not answer now, or are yet to come."""
     budget: Budget | None = None
     pending_reboot: Sequence[str] | None = None
     builds: Sequence[FoundBuild] = ()

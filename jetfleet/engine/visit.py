@@ -1,6 +1,6 @@
 """One host's way through a run. All of its operations share one session, one lock and one look at the board."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,7 +13,7 @@ from jetfleet.engine.device import Device
 from jetfleet.engine.identify import NoJetson, facts_of, identify
 from jetfleet.engine.peers import addresses_of
 from jetfleet.engine.report import Change, explained
-from jetfleet.engine.resource import Part
+from jetfleet.engine.resource import Part, Resource
 from jetfleet.engine.run import Run
 from jetfleet.engine.survey import Answers, Choice, Finding, Plan, plans_for
 from jetfleet.errors import Blocked, HostError, Unreachable
@@ -56,6 +56,7 @@ class Visit:
         self.tasks: list[Task] = []
         self.preflight = preflight.Preflight(self.device, self.answers, run.builds)
         self._has_begun = False
+        self._choice: Choice | None = None
 
     def board(self) -> Platform:
         board = identify(facts_of(self.answers))
@@ -104,7 +105,7 @@ class Visit:
         if others := sorted(names - {self.device.name}):
             raise HostError(str(preflight.same_board(others)))
         jetson = board if isinstance(board, Platform) else None
-        plans, earlier = self.survey(tasks), list[Finding]()
+        plans, earlier = self.survey(tasks, self._choice), list[Finding]()
         for task, plan in zip(tasks, plans, strict=True):
             task.plan, task.changes, self.device.settings = plan, plan.changes, task.settings
             verdicts = self.preflight.before(jetson, plan.findings, earlier) if plan.changes else ()
@@ -163,6 +164,23 @@ class Visit:
         finally:
             self.run.builds.at_work.discard(self.device.name)
             self.forget()
+
+    def lead(self, resources: Collection[Resource]) -> list[Change]:
+        """Brings only these up to date, with what they need, and returns what that has changed."""
+        keys, done = {part.key for each in resources for part in (each, *each.needs)}, list[Change]()
+        self._choice = lambda resource: resource.key in keys
+        try:
+            self.lock()
+            for task, plan in zip(self.tasks, self.plan(self.tasks), strict=True):
+                if any(change.goes_first for change in plan.changes):
+                    if plan.error:
+                        raise plan.error
+                    task.plan = plan
+                    self.apply(task)
+                    done += task.changes
+        finally:
+            self._choice = None
+        return done
 
     def end(self, error: BaseException | None = None) -> None:
         """Completes the board's history, and lets go of the board."""

@@ -13,6 +13,7 @@ from pyinfra.api.operations import run_host_op
 from jetfleet import pyinfra_adapter
 from jetfleet.engine.growth import require_no_growth
 from jetfleet.engine.report import Change, explained
+from jetfleet.engine.resource import Resource
 from jetfleet.engine.visit import Task, Visit
 from jetfleet.errors import Blocked, HostError, JetfleetError
 from jetfleet.files.helper.core.masking import without_logins
@@ -34,6 +35,9 @@ class Program:
 
     def __init__(self, visit: Visit) -> None:
         self.visit, self.outcome = visit, visit.outcome
+        self.leading: list[Resource] = []
+        """The resources whose changes go first."""
+        self._led: list[Change] = []
 
     def plan(self) -> None:
         self.outcome.clear_notes()
@@ -41,6 +45,8 @@ class Program:
             self._plan()
         finally:
             self._sum_up()
+        findings = [finding for task in self.visit.tasks if task.plan for finding in task.plan.findings]
+        self.leading += [each.resource for each in findings if any(change.goes_first for change in each.changes)]
         self.outcome.status = "drifted" if self.outcome.changes else "converged"
 
     def apply(self) -> None:
@@ -63,6 +69,10 @@ class Program:
             self._sum_up()
         outcome.status = "changed" if outcome.changes else "converged"
 
+    def lead(self) -> None:
+        """Brings only `leading` up to date."""
+        self._led += self.visit.lead(self.leading)
+
     def _plan(self) -> None:
         self.visit.replan(self.visit.tasks[0])
 
@@ -73,7 +83,7 @@ class Program:
         return self.visit.tasks[0].changes
 
     def _sum_up(self) -> None:
-        self.outcome.changes = list(dict.fromkeys(self._changes()))
+        self.outcome.changes = list(dict.fromkeys(self._led + self._changes()))
 
 
 class Operation:

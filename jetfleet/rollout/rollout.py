@@ -1,5 +1,6 @@
 """Planning every host, and then changing them one wave at a time."""
 
+import time
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 
@@ -12,6 +13,9 @@ from jetfleet.operations.resources.serving.service_set import look_again
 from jetfleet.rollout.hosts import Hosts
 from jetfleet.rollout.program import Program
 from jetfleet.rollout.waves import Pace, Schedule, Wave
+
+# An endpoint checks a board that it does not reach twice in this time.
+SETTLING_SECONDS = 1
 
 
 class Rollout:
@@ -35,7 +39,13 @@ class Rollout:
     ) -> str | None:
         """Returns why it stopped early, if it did."""
 
+        def lead(visit: Visit) -> None:
+            with visit.recorded():
+                self._programs[visit.device.name].lead()
+
         def change(visit: Visit) -> None:
+            if visit.device.name in wave.only_leading:
+                return lead(visit)
             self._in_flight.add(visit.device.name)
             with visit.recorded():
                 self._programs[visit.device.name].apply()
@@ -58,6 +68,11 @@ class Rollout:
                 hosts.on_each(wave.hosts, change)
         finally:
             self.pending = schedule.waiting
+        # What went first has allowed for the others as they were, which it no longer has to.
+        leaders = [name for name, each in self._programs.items() if each.leading and outcomes[name].status == "changed"]
+        if leaders and wave.title != "first":
+            time.sleep(SETTLING_SECONDS)
+            hosts.on_each(leaders, lead)
         return schedule.stopped_because
 
     def end(self) -> None:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from jetfleet.engine.report import Outcome
+from jetfleet.engine.report import EVERYTHING, Outcome
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,8 @@ class Wave:
     title: str
     hosts: list[str]
     is_canaries: bool = False
+    only_leading: frozenset[str] = frozenset()
+    """The hosts that make only the changes that go first, and the rest in a later wave."""
 
 
 class Schedule:
@@ -56,7 +58,8 @@ class Schedule:
         look_again: Callable[[list[str]], None] = lambda hosts: None,
     ) -> None:
         self.outcomes = outcomes
-        self.waiting = list(hosts)
+        # A board that is down has nothing to lose, and once it is mended it can stand in for the others.
+        self.waiting = sorted(hosts, key=lambda host: not outcomes[host].down)
         self.pace = pace
         self.has_head_start = has_head_start
         self.look_again = look_again
@@ -65,9 +68,14 @@ class Schedule:
 
     def __iter__(self) -> Iterator[Wave]:
         total, canaries, others = len(self.waiting), list[str](), list[str]()
-        while chosen := self._sparing(self._first() or (self._canaries(canaries) if self.pace.canaries else [])):
-            title = "first" if self._first() else "canaries"
-            yield replace(self._take(title, chosen), is_canaries=self.pace.canaries)
+        if first := [host for host in self.waiting if any(c.goes_first for c in self.outcomes[host].changes)]:
+            whole = self._take("first", [host for host in first if not self._has_more_at_stake(host)]).hosts
+            yield Wave("first", first, only_leading=frozenset(first) - set(whole))
+            self.waiting = [host for host in self.waiting if not self.outcomes[host].error]
+            if self._must_stop(first, others, total):
+                return
+        while self.pace.canaries and (chosen := self._without_last_boards(self._canaries(canaries))):
+            yield replace(self._take("canaries", chosen), is_canaries=True)
             canaries += chosen
             if self._must_stop(canaries, others, total):
                 return
@@ -90,19 +98,31 @@ class Schedule:
             if self._must_stop(canaries, others, total):
                 return
 
-    def _first(self) -> list[str]:
-        hosts = [host for host in self.waiting if any(change.goes_first for change in self.outcomes[host].changes)]
-        self._promised |= {host: self._trials(host) for host in hosts}
-        return hosts
+    def _has_more_at_stake(self, host: str) -> bool:
+        outcome = self.outcomes[host]
+        return bool(outcome.interrupted or outcome.own_operations or any(c.is_release for c in outcome.changes))
+
+    def _without_last_boards(self, canaries: list[str]) -> list[str]:
+        """A board whose service is moving to another is no canary before that one serves."""
+        coming = {name for host in self.waiting for name in self.outcomes[host].down}
+        well = [outcome for outcome in self.outcomes.values() if not outcome.error]
+        alone = coming - {
+            name for name, n in Counter(n for o in well for n in {*o.offered} - {*o.down}).items() if n > 1
+        }
+        return self._sparing(
+            [h for h in canaries if not alone & ({*self.outcomes[h].interrupted} - {*self.outcomes[h].down})]
+        )
 
     def _sparing(self, hosts: list[str]) -> list[str]:
         """Those that can go together and leave each model a board, where it has another."""
         well = [outcome for outcome in self.outcomes.values() if outcome.status not in ("failed", "unreachable")]
         serving = Counter(name for outcome in well for name in outcome.offered if name not in outcome.down)
         left, chosen = serving.copy(), list[str]()
-        # A board that is down has nothing to lose, and once it is mended it can stand in for the others.
         for host in sorted(hosts, key=lambda host: not self.outcomes[host].down):
-            names = set(self.outcomes[host].interrupted) - set(self.outcomes[host].down)
+            outcome = self.outcomes[host]
+            names = set(outcome.offered if EVERYTHING in outcome.interrupted else outcome.interrupted) - set(
+                outcome.down
+            )
             has_mending = any(name in self.outcomes[other].down for other in chosen for name in names)
             if not any(left[name] == 1 and (serving[name] > 1 or has_mending) for name in names):
                 chosen.append(host)

@@ -24,17 +24,24 @@ class EndpointSection(Section[Opening]):
         return [Later(query(endpoint.observe), lambda found: _parts(wanted, context, found))]
 
     def removal(self, context: Context) -> list[Part]:
-        return [NoEndpoint()]
+        return [] if context.flags.services else [NoEndpoint()]
 
     def listing(self, context: Context) -> list[Part]:
-        if "endpoint" in context.settings.model_fields_set or not context.scope.reaches("endpoint"):
+        if (
+            "endpoint" in context.settings.model_fields_set
+            or context.flags.services
+            or not context.scope.reaches("endpoint")
+        ):
             return []
         left = Notes(left=["endpoint. To remove it, set endpoint to null."])
         return [Later(query(endpoint.stored), lambda record: [left] if record else [])]
 
 
 def _parts(wanted: Opening, context: Context, found: FoundEndpoint) -> Iterator[Part]:
+    """With --service, only the entries of those services change."""
     record = found["record"]
+    if context.flags.services and not record:
+        return
     wanted, unread = unread_secrets.opening(wanted, record["listener"] if record else None, "endpoint")
     known = by_place(record["members"]) if record else {}
     members = [
@@ -55,8 +62,14 @@ def _parts(wanted: Opening, context: Context, found: FoundEndpoint) -> Iterator[
     if hosts := list(dict.fromkeys(member["host"] for member in strangers)):
         yield Notes([f"The endpoint will have {some_of(hosts)} after a run that reaches both, to get the certificate."])
     yield Notes(not_compared=unread)
-    listener = listener_of(context.addresses, wanted)
-    yield Endpoint(listener, tuple(member for member in members if member not in strangers), context.peers)
+    listener, chosen = listener_of(context.addresses, wanted), context.flags.services
+    changing = by_place([m for m in members if m not in strangers and m["service"] in (chosen or [m["service"]])])
+    staying = {
+        p: m for p, m in known.items() if p in by_place(strangers) or m["service"] not in (chosen or [m["service"]])
+    }
+    every = staying | changing
+    listed = [every.pop(place) for place in by_place(members) if place in every]
+    yield Endpoint(record["listener"] if record and chosen else listener, (*listed, *every.values()), context.peers)
 
 
 def _member(context: Context, host: str, name: str, runtime: Runtime, before: Member | None) -> Member:

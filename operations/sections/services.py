@@ -11,6 +11,7 @@ from jetfleet.jetson.platform import Platform
 from jetfleet.link.wire import each
 from jetfleet.memory.budget import Budget
 from jetfleet.memory.demand import Demand
+from jetfleet.operations.resources.endpoint import lockout
 from jetfleet.operations.resources.host.obstacles import NoObstacles
 from jetfleet.operations.resources.serving import free_memory, wanted
 from jetfleet.operations.resources.serving.aims import Aim
@@ -70,7 +71,9 @@ def _beside(services: dict[str, Runtime], context: Context, now: Standings) -> I
             yield replace(resource, check_memory=check) if isinstance(resource, Pending) else resource
         releases = [grants.granted(part, context) for part in parts if isinstance(part, Release)]
         releases = [replace(release, needs=(*release.needs, *_needs(context))) for release in releases]
-        yield from wanted.service_set(context, releases, now, budget, check)
+        for part in wanted.service_set(context, releases, now, budget, check):
+            yield from lockout.guard(context, part.aims, now) if isinstance(part, ServiceSet) else ()
+            yield part
 
     for name in own:
         yield from grants.prerequisites(context.named(name))

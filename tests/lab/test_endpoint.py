@@ -129,6 +129,31 @@ def test_boards_come_and_go_and_freeze_behind_two_endpoints(fleet):
     assert load.failures == [] and max(load.first_tokens) < 10
 
 
+@pytest.mark.slow
+def test_service_moves_and_gains_tls_behind_an_endpoint_that_is_a_board_too(fleet):
+    served = Served(fleet, "thor", "thor", tls=False)
+    first, second = served.boards
+    files = {"runtime": "command", "command": "python3 -m http.server -b 127.0.0.1 8001", "port": 8001, "health": False}
+    files["expose"] = served.expose | {"port": 8444, "routes": ["/"]}
+    fleet.on(first, endpoint=served.endpoint, services={"files": files})
+    fleet.on(second, services={"chat": None})
+    fleet.deploy()
+    with Load([served.address(served.server)] * 2) as load:
+        served.expose["tls"] = "auto"
+        fleet.deploy("--service", "chat")
+        assert set(fleet.plan().statuses.values()) == {"converged"}
+        fleet.on(first, services={"chat": None, "files": files})
+        fleet.on(second, services={})
+        fleet.deploy()
+        assert set(fleet.plan().statuses.values()) == {"converged"}
+    assert load.failures == [] and second.answers()
+    assert served.pool("files")["ready"] == 1
+    first.run("systemctl stop jetfleet-files")
+    eventually(lambda: served.pool("files")["ready"] == 0)
+    served.expose["port"] = 8445
+    assert "is not in this run" in fleet.deploy("--limit", second.name, expect=1).only["error"]
+
+
 def test_power_cut_with_traffic_on_the_second_copy(fleet):
     served = Served(fleet, "thor", tls=False)
     (thor,), fleet.chat["env"]["LAB_LOAD_SECONDS"] = served.boards, "2"

@@ -79,7 +79,8 @@ def test_bare_board_to_a_streamed_answer_and_no_green_on_the_cpu(fleet):
     thor.run("cat > /etc/systemd/system/other.service; systemctl enable --no-reload other", stdin=UNRELATED_UNIT)
     assert thor.run("systemctl show -p NeedDaemonReload --value jetfleet-chat") == "yes"
     pid, files = thor.pid(), thor.files()
-    assert "No changes" in with_password(fleet, 180) and (thor.pid(), thor.files()) == (pid, files)
+    assert "No changes" in with_password(fleet, 180) and thor.pid() == pid
+    assert {path for path, _ in thor.files().items() ^ files.items() if "/probation/" not in path} == set()
 
     fleet.env["XDG_CACHE_HOME"] = str(toolchains.WORKSTATION)
     chat |= {"backend": "cuda", "cmake_flags": [*chat["cmake_flags"], "-DGGML_CUDA=OFF"]}

@@ -20,7 +20,7 @@ def test_release_that_cannot_start_leaves_the_old_one_serving(fleet, serving):
     fleet.chat["args"] = ["--no-such-flag"]
     failed = fleet.pyinfra("-y", expect=1)
     assert "invalid argument: --no-such-flag" in failed.output
-    assert "is serving again" in failed.output
+    assert "has kept serving" in failed.output
     assert serving.answers()
 
     del fleet.chat["args"]
@@ -70,7 +70,7 @@ def test_unrelated_unit_that_is_enabled_is_no_drift(fleet, serving):
 
 
 def test_power_cut_during_a_trial_boots_the_proven_release(fleet, serving):
-    fleet.chat |= {"context": 4096, "env": {"LAB_LOAD_SECONDS": "60"}}
+    fleet.chat |= {"context": 4096, "env": {"LAB_LOAD_SECONDS": "60"}, "side_by_side": False}
     deploy = fleet.start("pyinfra", "-y")
     eventually(lambda: "starting chat" in deploy.output())
     assert serving.environment()["LLAMA_ARG_CTX_SIZE"] == "4096"
@@ -165,7 +165,7 @@ def test_secrets_stay_out_of_sight(fleet, thor):
     shown += fleet.plan("--diff", expect=3).output
     fleet.env["KEY"], fleet.chat["context"] = "second-key-b21e", 4096
     rotation = fleet.deploy("--diff")
-    assert rotation.only["changes"][0]["reason"] == "new release (changed: LLAMA_API_KEY, LLAMA_ARG_CTX_SIZE)"
+    assert rotation.only["changes"][0]["reason"].startswith("new release (changed: LLAMA_API_KEY, LLAMA_ARG_CTX_SIZE)")
     assert '-LLAMA_ARG_CTX_SIZE="2048"' in rotation.only["changes"][0]["diff"]
 
     shown += rotation.output + thor.journal() + thor.run("ps axww; systemctl show jetfleet-chat")

@@ -6,11 +6,13 @@ from pathlib import Path
 
 import pytest
 
+from jetfleet.engine.peers import Peers
 from jetfleet.engine.resource import Resource
 from jetfleet.errors import HostError
 from jetfleet.jetson.torch import TorchBuild
 from jetfleet.operations import registry
 from jetfleet.operations.removal import NoTraces
+from jetfleet.operations.resources.endpoint.proxy import Endpoint, NoEndpoint
 from jetfleet.operations.resources.host import system
 from jetfleet.operations.resources.host.docker import Docker
 from jetfleet.operations.resources.host.obstacles import NoObstacles
@@ -81,6 +83,7 @@ def serving(*states, holders=(), **gateway):
 AS_IT_IS, EXPOSED = found.standing(LIVE), found.standing(LIVE, LISTENER)
 WELL, NEW = found.service(LIVE), found.service(LIVE, record=None, unit_file=None, current=None)
 # A line that starts with ! is a refusal.
+ENDPOINT = Endpoint(LISTENER, (), Peers())
 CASES = [
     (Packages(("a", "b")), [], []),
     (Packages(("a", "b")), ["b"], ["+ packages not installed: b"]),
@@ -216,6 +219,10 @@ CASES = [
     (services(c=EXPOSED), serving(holders=[None], troubles=["is not running"]), ["~ gateway is not running"]),
     (services(Aim("c", LIVE), c=EXPOSED), serving(WELL, exists=True), ["- gateway no service is exposed"]),
     (services(Aim("c", LIVE, LISTENER), c=AS_IT_IS), serving(WELL, holders=[STRANGER]), ["! Port 8443 is taken"]),
+    (NoEndpoint(), {"exists": True}, ["- endpoint is removed"]),
+    (ENDPOINT, ({"record": None, "servers": {}}, ("2.6.12", None)), ["+ endpoint is not set up"]),
+    (ENDPOINT, ({"record": None, "servers": {}}, ("2.0.33", None)), ["! This host's HAProxy is 2.0.33"]),
+    (ENDPOINT, ({"record": None, "servers": {}}, ("2.6.12", STRANGER)), ["! Port 8443 is taken"]),
 ]
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from jetfleet.errors import HostError
 from jetfleet.files.helper.serving import haproxy, second_copy
 from jetfleet.operations.resources.endpoint import members
 from jetfleet.operations.resources.serving import records, ways
@@ -48,7 +49,7 @@ def test_second_copy_differs_only_in_its_port_and_names(tmp_path, runtime):
 
 
 def member(model, **more):
-    place = {"host": "h", "service": "chat", "address": "a", "port": 1, "trusted": ""}
+    place = {"host": "h", "service": "chat", "address": "a", "port": 1, "trusted": "", "tokens": ["t"]}
     return place | {"models": [model]} | more
 
 
@@ -59,4 +60,28 @@ def test_endpoint_keeps_the_entries_that_a_board_may_still_go_by(wanted, is_on_b
     before = {"members": [member("b")], "former": [member("a")]}
     name = haproxy.server_of(member("b"))
     servers = {"service.chat": {name: "up"}, "model.b": {name: "up" if is_on_b else "away"}}
-    assert members.former([member(wanted)] if wanted else [], before, servers) == list(map(member, kept))
+    assert members.former([member(wanted)] if wanted else [], before, servers, {}) == list(map(member, kept))
+
+
+@pytest.mark.parametrize(
+    ("taken", "is_kept"), [({}, True), ({("h", "chat"): {"old"}}, True), ({("h", "chat"): {"t"}}, False)]
+)
+def test_old_key_is_kept_until_the_board_is_seen_to_take_the_new(taken, is_kept):
+    old, new = member("a", tokens=["old"]), member("a")
+    servers = {pool: {haproxy.server_of(new): "up"} for pool in ("service.chat", "model.a")}
+    assert members.former([new], {"members": [new], "former": [old]}, servers, taken) == [old] * is_kept
+
+
+@pytest.mark.parametrize("state", ["up", "Connection refused"])
+def test_board_that_leaves_stays_in_the_pool_until_another_serves(state):
+    old, new = member("a"), member("a", host="other")
+    servers = {"service.chat": {haproxy.server_of(new): state}}
+    assert members.former([new], {"members": [old], "former": []}, servers, {}) == [old] * (state != "up")
+    assert bool(list(members.outlived({"members": [new], "former": [old]}, servers))) == (state == "up")
+
+
+def test_new_key_never_travels_to_a_board_that_is_yet_to_get_tls():
+    plain = member("a", names=[])
+    members.require_sound([plain | {"names": ["h"]}], [plain])
+    with pytest.raises(HostError, match="Deploy tls first"):
+        members.require_sound([plain | {"names": ["h"], "tokens": ["new"]}], [plain])

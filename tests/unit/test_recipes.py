@@ -24,7 +24,10 @@ def test_recipe_becomes_settings_that_the_inventory_overrides(save, tmp_path, en
     release = release_of(tmp_path, "thor", {"runtime": "vllm", "recipe": "r.yaml", "port": 8200, "args": ["--x"]})
     command = " ".join(release.command)
     assert command.endswith('--speculative-config {"method": "mtp"} --x') and "-tp" not in command
-    assert "--port 8200 --served-model-name a/b " in command and "--gpu-memory-utilization 0.8 " in command
+    assert (
+        "--served-model-name a/b c --host 127.0.0.1 --port 8200 " in command
+        and "--gpu-memory-utilization 0.8 " in command
+    )
     assert release.variables.items() >= {"FLAG": "1", "EXTRA": "yes"}.items()
 
 

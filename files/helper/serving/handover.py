@@ -4,10 +4,10 @@ import socket
 import time
 from typing import Dict, List, Optional, Sequence
 
-from ..core import process, systemd
+from ..core import lock, process, systemd
 from ..core.typed import Progress
 from ..host import ports
-from . import detours, gate, gateway, nginx, second_copy, services, timeline
+from . import detours, gate, gateway, nginx, releases, second_copy, services, timeline
 from .formats import ReleaseRecord
 from .releases import Service
 from .second_copy import Copy
@@ -89,6 +89,14 @@ class Handover:
             if left:
                 self.progress(f"letting {name} finish its requests", 0, 0)
             time.sleep(0.1 if left else 0.02)
+
+
+def before_reboot(progress: Progress) -> None:
+    """Leaves the pool, and lets the services finish their requests."""
+    live = {name: release for name in releases.names() for release in [Service(name).current()] if release}
+    seconds = {name: release.get("drain_seconds", DRAIN_SECONDS) for name, release in live.items()}
+    with lock.switching():
+        Handover(progress).drain(list(map(Service, live)), seconds)
 
 
 def _is_exposed(service: str) -> bool:

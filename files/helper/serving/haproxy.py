@@ -152,8 +152,9 @@ BY_LOAD = "balance hdr(x-jetfleet-topic)\n    hash-type consistent\n    hash-bal
 CHECK = """\
     option httpchk
     http-check send meth GET uri %(ready)s ver HTTP/1.1 hdr host gateway%(headers)s
-    http-check disable-on-404
 """
+# A board that is away answers 404.
+READY, READY_OR_AWAY = "    http-check disable-on-404\n", "    http-check expect status 200-399,404\n"
 NO_KEY = json.dumps({"error": {"message": "A valid API key is required.", "code": 401}})
 
 
@@ -263,7 +264,7 @@ def _rules(every: List[Pool], has_large: bool) -> Iterator[str]:
 
 
 def _backends(pool: Pool, addresses: Dict[str, str]) -> str:
-    """While no board is ready, requests go to all alike: a gateway keeps them until its switch is over."""
+    """While no board is ready, requests go to those that are away: a gateway keeps them until its switch is over."""
     tokens: Set[str] = {token for member in pool.members for token in member["tokens"]}
     headers = [("x-jetfleet-keys", ".".join(sorted(tokens)))]
     headers += [] if pool.is_service else [("x-jetfleet-model", nginx.tag_of(pool.name))]
@@ -287,12 +288,16 @@ def _backends(pool: Pool, addresses: Dict[str, str]) -> str:
     return (
         head("", BY_LOAD, REUSING if _serves_model(pool) else CLOSING)
         + check
+        + READY
         + "".join(f"{line} check\n" for line in servers.values())
         + head(".once", BY_LOAD, CLOSING)
         + check
+        + READY
         + "".join(f"{line} track {pool.backend}/{name}\n" for name, line in servers.items())
         + head(".waiting", "balance roundrobin", CLOSING)
-        + "".join(f"{line}\n" for line in servers.values())
+        + check
+        + READY_OR_AWAY
+        + "".join(f"{line} check\n" for line in servers.values())
     )
 
 

@@ -110,6 +110,9 @@ TLS = """        ssl_certificate %(file)s;
         ssl_certificate_key %(file)s;
         ssl_protocols TLSv1.2 TLSv1.3;
         ssl_ciphers ECDHE+AESGCM:ECDHE+CHACHA20;
+        # An endpoint that has yet to notice TLS sends such a request again.
+        error_page 497 = @plain;
+        location @plain { return 503 '{"error": {"message": "This port speaks HTTPS.", "code": 503}}'; }
 """
 KEY = r"""        if ($http_authorization ~ "^(?i:Bearer) +%(key)s\z") { set $allowed 1; }
         if ($http_x_api_key ~ "^%(key)s\z") { set $allowed 1; }
@@ -129,9 +132,18 @@ server {
     set $asked "$http_x_jetfleet_model $models";
     if ($asked !~ "^(\\w*) .*\\1") { return 404 '%(other_model)s'; }
     location = %(ready)s {
-        if ($health = "") { return 204; }
+        if ($health = "") { rewrite ^ %(ready)s/listens last; }
         proxy_pass http://127.0.0.1:$port$health;
     }
+    # With no health path, any answer of the service's own will do.
+    location = %(ready)s/listens {
+        internal;
+        proxy_method OPTIONS;
+        proxy_intercept_errors on;
+        error_page 400 401 403 404 405 500 501 = @listens;
+        proxy_pass http://127.0.0.1:$port;
+    }
+    location @listens { return 204; }
     location / { proxy_pass http://127.0.0.1:$port; }
 }
 """

@@ -1,7 +1,7 @@
 """Which services an endpoint leads to, and which earlier entries it has to keep while the boards catch up. Pure."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 
 from jetfleet.errors import HostError
 from jetfleet.files.helper.serving import haproxy
@@ -15,26 +15,56 @@ SETTING_OF = {"tokens": "api_key", "models": "model", "trusted": "certificate", 
 SETTING_OF |= {"names": "certificate", "named": "address"}
 
 
-def by_place(members: Sequence[Member]) -> dict[tuple[str, str], Member]:
-    return {(member["host"], member["service"]): member for member in members}
+Place = tuple[str, str]
 
 
-def former(members: Sequence[Member], before: EndpointRecord | None, servers: Servers) -> list[Member]:
-    """An endpoint changes before its boards do, and a board may go back by itself. So the last entry stays too."""
+def place_of(member: Member) -> Place:
+    return member["host"], member["service"]
+
+
+def by_place(members: Sequence[Member]) -> dict[Place, Member]:
+    return {place_of(member): member for member in members}
+
+
+def former(
+    members: Sequence[Member], before: EndpointRecord | None, servers: Servers, tokens: Mapping[Place, Set[str]]
+) -> list[Member]:
+    """An endpoint changes before its boards do, and a board may go back by itself. So the last entry stays too.
+
+    `tokens` has those that the boards which were asked now take.
+    """
     if not before:
         return []
     wanted, last = by_place(members), by_place(before["members"])
-    displaced = [old for place, old in last.items() if wanted.get(place, old) != old]
-    # An older one is needed until the board has been seen with the entry after it.
-    older = [old for old in before["former"] if not _is_in_use(last[old["host"], old["service"]], servers)]
-    return [old for old in displaced + older if wanted.get((old["host"], old["service"]), old) != old]
+
+    def is_superseded(old: Member) -> bool:
+        """Whether its board has been seen with the entry after it."""
+        new = last.get(place_of(old))
+        has_key = new and (old["tokens"] == new["tokens"] or tokens.get(place_of(old), set()) & set(new["tokens"]))
+        return bool(new and has_key and _is_in_use(new, servers))
+
+    every = [*last.values(), *(old for old in before["former"] if not is_superseded(old))]
+    return [
+        old
+        for old in every
+        if (old != wanted[place_of(old)] if place_of(old) in wanted else _awaits_a_successor(old, members, servers))
+    ]
 
 
-def outlived(record: EndpointRecord, servers: Servers) -> list[str]:
-    """The boards that have left a certificate, or plain HTTP, which the endpoint would still accept of them."""
+def outlived(record: EndpointRecord, servers: Servers) -> Iterator[str]:
+    """What the endpoint should no longer keep of the past."""
     now = by_place(record["members"])
-    pairs = ((old, now[old["host"], old["service"]]) for old in record["former"])
-    return [new["host"] for old, new in pairs if old["trusted"] != new["trusted"] and _is_in_use(new, servers)]
+    pairs = [(old, now[place_of(old)]) for old in record["former"] if place_of(old) in now]
+    if hosts := [new["host"] for old, new in pairs if old["trusted"] != new["trusted"] and _is_in_use(new, servers)]:
+        yield f"still accepts the former TLS settings of {some_of(hosts)}"
+    gone = [old for old in record["former"] if place_of(old) not in now]
+    if hosts := [old["host"] for old in gone if not _awaits_a_successor(old, record["members"], servers)]:
+        yield f"still leads to {some_of(hosts)}"
+
+
+def _awaits_a_successor(gone: Member, members: Sequence[Member], servers: Servers) -> bool:
+    others = [member for member in members if member["service"] == gone["service"]]
+    return bool(others) and not any(haproxy.is_reached(member, servers) for member in others)
 
 
 def differences(before: Sequence[Member], after: Sequence[Member]) -> Iterator[str]:
@@ -56,7 +86,7 @@ def unreached(members: Sequence[Member], servers: Servers) -> Mapping[str, str]:
     return {m["host"]: haproxy.state_of(m, servers) for m in members if not haproxy.is_reached(m, servers)}
 
 
-def require_sound(members: Sequence[Member]) -> None:
+def require_sound(members: Sequence[Member], former: Sequence[Member]) -> None:
     for member in (member for member in members if not re.fullmatch(r"[\w.:%-]+", member["address"])):
         raise HostError(f"{member['address']!r} is no address for {member['host']}.\nSet its ansible_host.")
     for pool in haproxy.pools(list(members)):
@@ -67,6 +97,12 @@ def require_sound(members: Sequence[Member]) -> None:
             raise HostError(
                 f"Some boards of {pool.name} have tls: false, and what opens the others would reach them in the clear."
                 "\nSet tls on all of them."
+            )
+        plain = {token for m in former if m["service"] == pool.name and not _is_private(m) for token in m["tokens"]}
+        if plain and keys[1] - plain:
+            raise HostError(
+                f"Boards of {pool.name} still speak plain HTTP, and the new key's token would reach them in the clear."
+                "\nDeploy tls first, and the new api_key after that."
             )
 
 

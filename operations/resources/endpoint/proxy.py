@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
-from jetfleet.engine.connection import Job
+from jetfleet.engine.connection import Connection, Job
 from jetfleet.engine.device import Device
 from jetfleet.engine.peers import Peers
 from jetfleet.engine.report import Change, Notes
 from jetfleet.engine.resource import Phase, Resource
 from jetfleet.errors import HostError
 from jetfleet.files.helper.host.ports import PortHolder
-from jetfleet.files.helper.serving import certificate, endpoint, haproxy
+from jetfleet.files.helper.serving import certificate, endpoint, haproxy, nginx, timeline
 from jetfleet.files.helper.serving.endpoint import FoundEndpoint
 from jetfleet.files.helper.serving.formats import EndpointRecord, Listener, Member
 from jetfleet.inventory.target import some_of
@@ -60,15 +60,13 @@ class Endpoint(Resource[Found]):
                 f"Port {port_of(self.listener)} is taken by {holder['name']} (pid {holder['pid']}).\n"
                 "Stop that, or set endpoint.port to a free one."
             )
-        members.require_sound(self.members)
+        members.require_sound(self.members, members.former(self.members, state["record"], state["servers"], {}))
         if not (before := state["record"]):
             names = ", ".join(sorted({member["service"] for member in self.members})) or "no exposed service yet"
             return [Change("+", self.key, f"is not set up ({self.listener['listen']}, for {names})", goes_first=True)]
         news = list(members.differences(before["members"], self.members))
         news += [f"gets another {said}"] if (said := changed_settings(before["listener"], self.listener)) else []
-        outlived = members.outlived(before, state["servers"])
-        stale = [f"still accepts the former TLS settings of {some_of(outlived)}"] if outlived else []
-        reason = "; ".join([*news, *stale, *state["troubles"]])
+        reason = "; ".join([*news, *members.outlived(before, state["servers"]), *state["troubles"]])
         return [Change("~", self.key, reason, is_repair=not news, goes_first=True)] if reason else []
 
     def notes(self, found: Found) -> Notes:
@@ -81,7 +79,12 @@ class Endpoint(Resource[Found]):
         made = self.peers.visit(lacking, lambda board: board.call(certificate.made_for, lacking[board.name]))
         ready = [m for m in self.members if m["trusted"] or not m["names"]]
         ready += [m | {"trusted": made[m["host"]]} for m in self.members if m not in ready and m["host"] in made]
-        former = members.former(ready, found[0]["record"], found[0]["servers"])
+        before = found[0]["record"]
+        known = members.by_place(before["members"] if before else [])
+        ready += [known[p] for p in members.by_place(self.members).keys() - members.by_place(ready) if p in known]
+        asked = self.peers.visit({m["host"] for m in before["former"]} if before else (), _tokens_taken)
+        tokens = {(host, name): taken for host, each in asked.items() for name, taken in each.items()}
+        former = members.former(ready, before, found[0]["servers"], tokens)
         record = EndpointRecord(listener=self.listener, members=ready, former=former, addresses={})
         device.job(Job("endpoint", self.key), endpoint.apply, record)
 
@@ -99,6 +102,10 @@ class NoEndpoint(Resource[FoundEndpoint]):
 
     def apply(self, device: Device, found: FoundEndpoint) -> None:
         device.job(Job("endpoint", self.key), endpoint.remove)
+
+
+def _tokens_taken(board: Connection) -> dict[str, set[str]]:
+    return {name: set(map(nginx.token_of, each["keys"])) for name, each in board.call(timeline.listeners).items()}
 
 
 def _warnings(settled: list[Member], servers: endpoint.Servers) -> Iterator[str]:

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from jetfleet.engine.connection import Job
 from jetfleet.engine.device import Device
-from jetfleet.engine.report import Change
+from jetfleet.engine.report import EVERYTHING, Change, Notes
 from jetfleet.engine.resource import Phase, Resource
 from jetfleet.errors import HostError
 from jetfleet.files.helper.host import system
+from jetfleet.files.helper.serving import handover
 from jetfleet.files.helper.serving.formats import Repair
 from jetfleet.files.helper.upkeep import watch
 from jetfleet.link.wire import Query, query
@@ -41,6 +43,9 @@ class Reboot(Resource[list[str]]):
         changes = [Change("~", f"service {name}", reason, leads_to_more=True) for name in self.waiting]
         return ([Change("~", "reboot", f"is needed for {', '.join(pending)}")] if pending else []) + changes
 
+    def notes(self, pending: list[str]) -> Notes:
+        return Notes(interrupted=[EVERYTHING] if self.compare(pending) else [])
+
     def apply(self, device: Device, pending: list[str]) -> None:
         if not self.is_allowed:
             raise HostError(
@@ -50,6 +55,7 @@ class Reboot(Resource[list[str]]):
         if device.has_rebooted and not pending:
             raise HostError("The desktop still runs after the reboot. Disable its display manager.")
         device.outcome.reached_switch = True
+        device.job(Job("switch", "services"), handover.before_reboot)
         device.reboot()
         device.outcome.pending_reboot = []
         if self.waiting:

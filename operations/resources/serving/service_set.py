@@ -92,8 +92,14 @@ class ServiceSet(Resource[Found]):
         down += [name for name in live if (process := states[name]) and process["health"] not in (None, services.BUSY)]
         restarted = [aim.service for aim, _, _, drifts in self._drifts(found[1]) if _action(drifts) == "restart"]
         replaced = [name for name, way in self._ways.items() if way.name != BESIDE]
-        interrupted = self.now.names_of(restarted + replaced)
-        return replace(self.now.notes, starting=self._starting, interrupted=interrupted, down=self.now.names_of(down))
+        coming = [aim.service for aim, _ in self._served if aim.listener and not self.now[aim.service].listener]
+        return replace(
+            self.now.notes,
+            starting=self._starting,
+            offered=[*self.now.notes.offered, *coming],
+            interrupted=self.now.names_of(restarted + replaced + self._going),
+            down=self.now.names_of(down) + coming,
+        )
 
     def apply(self, device: Device, found: Found) -> None:
         repairs = []
