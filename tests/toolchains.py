@@ -184,7 +184,7 @@ def vision_model():
 
 def ollama():
     """conda-forge's build for the CPU, laid out as Ollama's own archive is."""
-    return conda("ollama-0.24.0", "ollama 0.24.0 cpu*")
+    return conda("ollama-0.24.0", "ollama ==0.24.0 cpu*")
 
 
 def opencode():

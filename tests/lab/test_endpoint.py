@@ -138,10 +138,10 @@ def test_service_moves_and_gains_tls_behind_an_endpoint_that_is_a_board_too(flee
     fleet.on(first, endpoint=served.endpoint, services={"files": files})
     fleet.on(second, services={"chat": None})
     fleet.deploy()
+    served.expose["tls"] = "auto"
+    fleet.deploy("--service", "chat")
+    assert set(fleet.plan().statuses.values()) == {"converged"} and served.pool()["ready"] == 1
     with Load([served.address(served.server)] * 2) as load:
-        served.expose["tls"] = "auto"
-        fleet.deploy("--service", "chat")
-        assert set(fleet.plan().statuses.values()) == {"converged"}
         fleet.on(first, services={"chat": None, "files": files})
         fleet.on(second, services={})
         fleet.deploy()

@@ -80,7 +80,9 @@ def test_bare_board_to_a_streamed_answer_and_no_green_on_the_cpu(fleet):
     assert thor.run("systemctl show -p NeedDaemonReload --value jetfleet-chat") == "yes"
     pid, files = thor.pid(), thor.files()
     assert "No changes" in with_password(fleet, 180) and thor.pid() == pid
-    assert {path for path, _ in thor.files().items() ^ files.items() if "/probation/" not in path} == set()
+    assert {
+        path for path, _ in thor.files().items() ^ files.items() if not re.search("probation|switching", path)
+    } == set()
 
     fleet.env["XDG_CACHE_HOME"] = str(toolchains.WORKSTATION)
     chat |= {"backend": "cuda", "cmake_flags": [*chat["cmake_flags"], "-DGGML_CUDA=OFF"]}

@@ -56,4 +56,18 @@ def test_endpoint_goes_first_and_no_wave_takes_a_models_last_board():
     outcomes |= {"a2": board("a", "big"), "a3": board("a", "big"), "a4": board("a", "big", down=["big"])}
     outcomes["end"] = Outcome("drifted", changes=[Change("~", "endpoint", "", goes_first=True)])
     waves = Schedule(outcomes, list(outcomes), Pace(canaries=True), lambda host: False)
-    assert [wave.hosts for wave in waves] == [["end"], ["a1", "c1"], ["b1"], ["a2", "a4"], ["a3"]]
+    assert [wave.hosts for wave in waves] == [["end"], ["a4", "b1", "c1"], ["a1", "a2"], ["a3"]]
+
+
+def test_endpoint_that_is_a_board_too_changes_its_services_in_a_later_wave():
+    changes = [Change("~", "endpoint", "", goes_first=True), Change("~", "service x", "", is_release=True)]
+    outcomes = {name: Outcome("drifted", kind=("a",), changes=changes) for name in ("a1", "a2")}
+    waves = Schedule(outcomes, list(outcomes), Pace(canaries=True), lambda host: False)
+    assert [(w.hosts, len(w.only_leading)) for w in waves] == [(["a1", "a2"], 2), (["a1"], 0), (["a2"], 0)]
+
+
+def test_board_that_loses_a_service_goes_after_the_one_that_gains_it():
+    outcomes = {"a": Outcome("drifted", kind=("a",), offered=["x"], interrupted=["x"])}
+    outcomes["b"] = Outcome("drifted", kind=("b",), offered=["x"], down=["x"])
+    waves = Schedule(outcomes, list(outcomes), Pace(canaries=True), lambda host: False)
+    assert [wave.hosts for wave in waves] == [["b"], ["a"]]

@@ -99,7 +99,7 @@ def require_sound(members: Sequence[Member], former: Sequence[Member]) -> None:
                 "\nSet tls on all of them."
             )
         plain = {token for m in former if m["service"] == pool.name and not _is_private(m) for token in m["tokens"]}
-        if plain and keys[1] - plain:
+        if plain and keys[1] - keys[0] - plain:
             raise HostError(
                 f"Boards of {pool.name} still speak plain HTTP, and the new key's token would reach them in the clear."
                 "\nDeploy tls first, and the new api_key after that."
