@@ -9,6 +9,7 @@ from statistics import median
 import click
 
 from benchmarks.timing import lab_fleet, table
+from jetfleet.lab.boards import DEBIAN_13
 from jetfleet.lab.load import Address, Load
 from tests.faults.rollouts import Served
 from tests.lab.harness import eventually
@@ -65,7 +66,8 @@ def rate(addresses: list[Address]) -> float:
 
 def costs() -> None:
     with lab_fleet() as fleet:
-        served = Served(fleet, *["thor"] * 8)
+        # All have one OpenSSL, as Debian 12's takes twice as long for a handshake.
+        served = Served(fleet, *["thor"] * 8, debian=DEBIAN_13)
         served.chat["env"] = {"LAB_TOKEN_SECONDS": "0.03", "LAB_SLOTS": "1"}
         fleet.deploy()
         pooled, direct, board = served.address(served.server), served.address(served.boards[0]), served.boards[0]

@@ -2,8 +2,8 @@
 
 The servers end by handing their application to `uvicorn.run`, which is where this steps in. SETTINGS is JSON:
 `models` are the ids to list. A chat request gets the `defaults` that it lacks, and all of `fixed`, where null takes a
-field out. `alias` is another name for the first model. `cache` is a folder that the server fills as it starts, and
-trusts ever after.
+field out. `alias` is another name for the first model. With `only_prepares` it ends there, when the server has built
+what it needs. `prepared` is the folder that holds that, and the one in which the server looks for it.
 """
 
 import importlib
@@ -67,39 +67,29 @@ def _replaying(body: bytes, receive: Receive) -> Receive:
     return replay
 
 
-class Cache:
-    """A start that is cut short leaves half an export, on which every later start would fail."""
-
-    def __init__(self, folder: str) -> None:
-        self.folder, self.record = Path(folder), Path(f"{folder}.complete")
-
-    def drop_unfinished(self) -> None:
-        complete = self.record.read_text().splitlines() if self.record.exists() else []
-        for name in set(self._files()) - set(complete):
-            os.unlink(name)
-
-    def mark_complete(self) -> None:
-        draft = self.record.with_suffix(".new")
-        draft.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text("\n".join(self._files()))
-        os.sync()
-        draft.replace(self.record)
-
-    def _files(self) -> list[str]:
-        return [os.path.join(folder, name) for folder, _, names in os.walk(self.folder) for name in names]
+def link_prepared(prepared: Path, cache: Path) -> None:
+    """File by file, as the server writes locks beside them. It would trust whatever else it has left there."""
+    for path in (path for path in cache.rglob("*") if path.is_file() and not path.is_symlink()):
+        if path.suffix != ".lock":
+            path.unlink()
+    for path in (path for path in prepared.rglob("*") if path.is_file() and path.suffix != ".lock"):
+        link = cache / path.relative_to(prepared)
+        if path.name != ".manifest.json" and not link.is_symlink():
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(path)
 
 
 def main(settings: dict[str, Any], target: str, arguments: list[str]) -> None:
     uvicorn: Any = importlib.import_module("uvicorn")
-    serve, cache = uvicorn.run, Cache(settings["cache"]) if "cache" in settings else None
+    serve = uvicorn.run
 
     def run(app: Any, **options: Any) -> None:
-        if cache:
-            cache.mark_complete()
+        if settings.get("only_prepares"):
+            os._exit(0)
         serve(Adapter(app, settings), **options)
 
-    if cache:
-        cache.drop_unfinished()
+    if "prepared" in settings:
+        link_prepared(*map(Path, settings["prepared"]))
     uvicorn.run, sys.argv, sys.path[0] = run, [target, *arguments], os.getcwd()
     if target.endswith(".py"):
         runpy.run_path(os.path.abspath(target), run_name="__main__")

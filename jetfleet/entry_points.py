@@ -16,6 +16,7 @@ BUILT_IN = {
         "llamafarm": "jetfleet.operations.runtimes.llamafarm:LlamaFarm",
         "edge_llm": "jetfleet.operations.runtimes.edge_llm:EdgeLlm",
         "vllm": "jetfleet.operations.runtimes.vllm:Vllm",
+        "ollama": "jetfleet.ollama.runtime:Ollama",
         "command": "jetfleet.operations.runtimes.command:Command",
         "container": "jetfleet.operations.runtimes.container:OwnContainer",
     },

@@ -1,7 +1,7 @@
 """jetfleet's pyinfra operations. In a deploy file: `from jetfleet import operations as jetson`."""
 
 from jetfleet.operations.of_settings import converge, require, service, system, venv
-from jetfleet.operations.of_store import cmake_build, ensure, image, llama_cpp_build, model
+from jetfleet.operations.of_store import cmake_build, ensure, image, llama_cpp_build, model, tensorrt_engine
 from jetfleet.operations.operation import Ensured, board
 
 __all__ = [
@@ -16,5 +16,6 @@ __all__ = [
     "require",
     "service",
     "system",
+    "tensorrt_engine",
     "venv",
 ]

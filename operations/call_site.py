@@ -9,7 +9,7 @@ from typing import Any
 
 BETWEEN = ("jetfleet.operations", "contextlib")
 """The modules whose frames lie between the deploy file and the search for it."""
-PATH_KEYS = ("source", "folder", "archive", "file", "recipe", "mods", "wheels", "certificate", "key")
+PATH_KEYS = ("source", "folder", "archive", "file", "recipe", "mods", "wheels", "certificate", "key", "onnx", "weights")
 
 
 @dataclass(frozen=True)
@@ -32,13 +32,14 @@ class CallSite:
         """Settings have their paths relative to the inventory. `also` is one more key that holds paths."""
         if isinstance(value, Mapping):
             is_free_text = key in ("env", "build_env", "unit", "logins")
-            return {k: self.rebased(v, inventory, "" if is_free_text else k, also) for k, v in value.items()}
+            short = {"engines": "onnx", "assets": "file"}.get(key)
+            return {k: self.rebased(v, inventory, "" if is_free_text else short or k, also) for k, v in value.items()}
         if isinstance(value, list | tuple):
             return [self.rebased(item, inventory, key, also) for item in value]
         if not isinstance(value, str | Path):
             return value
         is_file = isinstance(value, Path) or value.startswith((".", "/")) or value.endswith(".gguf")
-        is_path = key in PATH_KEYS or (key.endswith("model") and is_file)
+        is_path = key in PATH_KEYS or (key.endswith(("model", "mmproj", "draft")) and is_file)
         is_path |= key == also != "" and (is_file or str(value).endswith((".txt", ".in", ".toml")))
         if not (is_path and os.path.exists(path := self.file.parent / value)):
             return str(value)

@@ -18,12 +18,14 @@ from jetfleet.operations import whole
 from jetfleet.operations.operation import Declaration, Ensured, declaring
 from jetfleet.operations.resources.store.cmake import CMakeBuild, standard_flags
 from jetfleet.operations.resources.store.folder import StoredFolder
+from jetfleet.operations.resources.store.generated import Generated
 from jetfleet.operations.resources.store.image import Image
 from jetfleet.operations.resources.store.model import ModelFiles
 from jetfleet.operations.resources.store.root import NoRoot, Root
-from jetfleet.operations.runtimes import containers, llama_cpp
+from jetfleet.operations.runtimes import containers, llama_cpp, trtexec
 from jetfleet.operations.runtimes.llama_build import BuildSettings
 from jetfleet.pins import models, sources, upfront
+from jetfleet.settings.engines import Engine
 from jetfleet.settings.images import ImageSetting
 from jetfleet.settings.merge import merge
 from jetfleet.settings.parse import Checker
@@ -61,6 +63,10 @@ class CMakeKeywords(Options):
 class LlamaCppKeywords(BuildSettings):
     source: SourceSetting = llama_cpp.DEFAULT_SOURCE
     target: Annotated[Text, matching(r"llama-[\w-]+", "one of llama.cpp's programs, such as llama-bench")]
+
+
+class EngineKeywords(Engine):
+    engine: ServiceName
 
 
 class ImageKeywords(Options):
@@ -195,6 +201,32 @@ def llama_cpp_build(
             return wanted.build(context.board, origin, wanted.source.subdir, target, target)
 
         return _named(declaration, "build", target, wanted, present, make)
+
+
+def tensorrt_engine(
+    engine: str,
+    *,
+    onnx: Place | None = None,
+    weights: Sequence[Place] = (),
+    precision: str | None = None,
+    shapes: Mapping[str, Any] | None = None,
+    flags: Sequence[str] = (),
+    present: bool = True,
+    **arguments: Unpack[AllArguments],
+) -> Ensured[Generated]:
+    """Builds a TensorRT engine on one board of each kind, and proves it on each.
+
+    It is /opt/jetfleet/roots/engine-NAME/model.engine.
+
+    Example:
+        jetson.tensorrt_engine("yolo", onnx="./yolo.onnx", precision="fp16")
+    """
+    with declaring(arguments) as declaration:
+        if not present:
+            return _named(declaration, "engine", engine, None, False, _absent)
+        given = {"onnx": onnx, "weights": weights, "precision": precision, "shapes": shapes or {}, "flags": flags}
+        wanted = _checked(declaration, "tensorrt_engine", EngineKeywords, engine=engine, **given)
+        return _named(declaration, "engine", engine, wanted, True, lambda at: trtexec.engine(at, engine, wanted))
 
 
 def image(image: str | Mapping[str, str], *, present: bool = True, **arguments: Unpack[AllArguments]) -> Ensured[Image]:

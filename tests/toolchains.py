@@ -152,39 +152,45 @@ def tokenizer():
 
 
 def vision_model():
-    """SmolVLM and its projector, made by llama.cpp's own converter, which needs torch."""
+    """SmolVLM and its projector."""
 
     def convert(folder):
-        python = (
-            conda("converter", "python=3.12", "pytorch-cpu", "transformers", "sentencepiece", "pillow") / "bin/python"
-        )
         source = snapshot_download(
             "HuggingFaceTB/SmolVLM-256M-Instruct", ignore_patterns="onnx/*", local_dir=folder / "in"
         )
         # One tile for a picture, in place of seventeen.
         settings = json.loads((path := Path(source, "preprocessor_config.json")).read_text())
         path.write_text(json.dumps(settings | {"size": {"longest_edge": 512}}))
-        unpack = [
-            "tar",
-            "-xf",
-            real_source(),
-            "-C",
-            folder,
-            "--strip-components=2",
-            "--wildcards",
-            "*/vendor/llama.cpp",
-        ]
-        subprocess.run(unpack, check=True)
         for name, more in {"SmolVLM-F16.gguf": [], "mmproj-SmolVLM-F16.gguf": ["--mmproj"]}.items():
-            converter = [python, folder / "llama.cpp/convert_hf_to_gguf.py", source, "--outtype=f16", *more]
-            subprocess.run([*converter, "--outfile", folder / name], check=True)
+            subprocess.run([*_converter(folder), source, *more, "--outfile", folder / name], check=True)
 
     return sorted(kept("smolvlm", convert).glob("*.gguf"))
 
 
+def encoder(name):
+    """A BERT of the hub's, as llama.cpp's own converter makes it."""
+
+    def convert(folder):
+        source = snapshot_download(
+            name, allow_patterns=["*.json", "*.txt", "model.safetensors"], local_dir=folder / "in"
+        )
+        subprocess.run([*_converter(folder), source, "--outfile", folder / "Encoder-F16.gguf"], check=True)
+
+    return kept(name.replace("/", "--"), convert) / "Encoder-F16.gguf"
+
+
+def _converter(folder):
+    python = conda("converter", "python=3.12", "pytorch-cpu", "transformers", "sentencepiece", "pillow") / "bin/python"
+    unpack = ["tar", "-xf", real_source(), "-C", folder, "--strip-components=2", "--wildcards", "*/vendor/llama.cpp"]
+    subprocess.run(unpack, check=True)
+    return [python, folder / "llama.cpp/convert_hf_to_gguf.py", "--outtype=f16"]
+
+
 def ollama():
-    """conda-forge's build for the CPU, laid out as Ollama's own archive is."""
-    return conda("ollama-0.24.0", "ollama ==0.24.0 cpu*")
+    """conda-forge's build for the CPU, by the places that Ollama's own archive has."""
+    folder = conda("ollama-0.24.0", "ollama ==0.24.0 cpu*")
+    libraries = {f"lib/{name}": (folder / "lib" / name).resolve() for name in ("libstdc++.so.6", "libgcc_s.so.1")}
+    return {"bin/ollama": folder / "bin/ollama", "lib/ollama": folder / "lib/ollama", **libraries}
 
 
 def opencode():

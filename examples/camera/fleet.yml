@@ -10,5 +10,7 @@ all:
           source: ./app
           command: python app.py
           hardware: [camera]
+          engines:
+            brightness: {onnx: ./brightness.onnx, precision: fp16}
           writable: [/data/recordings]
           env: {RECORDINGS: /data/recordings}

@@ -1,8 +1,10 @@
 """jetfleet chat, and the settings that let OpenCode do the same."""
 
+import mimetypes
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -13,6 +15,8 @@ from jetfleet.errors import HostError, InventoryError
 if TYPE_CHECKING:
     from jetfleet.engine.visit import Visit
 
+LARGEST_PICTURE = 20 << 20
+
 
 @click.command()
 @options.inventory
@@ -21,6 +25,13 @@ if TYPE_CHECKING:
 @options.service
 @options.endpoint
 @click.option("--system", metavar="TEXT", help="A system prompt.")
+@click.option(
+    "--image",
+    "images",
+    multiple=True,
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A picture to show with the first message.",
+)
 @click.option("--max-tokens", type=click.IntRange(1), default=512, show_default=True, help="Of each reply.")
 @click.option("--think/--no-think", default=False, help="Let the model reason first.  [default: no-think]")
 @options.parallel
@@ -29,6 +40,7 @@ def chat(
     prompt: str | None,
     service: str | None,
     system: str | None,
+    images: tuple[Path, ...],
     max_tokens: int,
     think: bool,
     through_endpoint: bool,
@@ -41,8 +53,10 @@ def chat(
     """
     runner = start.runner(**given)
     from jetfleet.live.client import Client
+    from jetfleet.operations.resources.serving.probes import with_images
     from jetfleet.text import printable
 
+    pictures = [(mimetypes.guess_type(path)[0] or "", path.read_bytes()) for path in map(_picture, images)]
     through_endpoint = runner.choose_speakers(through_endpoint)
     runner.names = runner.names[:1] if through_endpoint and prompt is None else runner.names
     console, is_alone = runner.console, len(runner.names) == 1
@@ -54,13 +68,15 @@ def chat(
             console.out(printable(piece, runner.run.secrets), style="dim" if is_reasoning else None, end="")
 
     def talk(visit: "Visit") -> dict[str, Any]:
-        device, result = visit.device, {}
+        device, result = visit.device, dict[str, Any]()
         client = (
             Client.of_endpoint(device, service, runner.run.peers) if through_endpoint else Client.of(device, service)
         )
-        messages = [{"role": "system", "content": system}] if system else []
+        messages: list[dict[str, Any]] = [{"role": "system", "content": system}] if system else []
         for line in _typed() if prompt is None else [prompt]:
-            messages.append({"role": "user", "content": line})
+            messages.append(
+                {"role": "user", "content": with_images(line, pictures) if pictures and not result else line}
+            )
             request = client.api.request(messages, think, max_tokens=max_tokens)
             reply = client.chat(request, show if is_alone else lambda *_: None)
             messages.append({"role": "assistant", "content": reply.text})
@@ -77,6 +93,12 @@ def chat(
     else:
         runner.show_errors()
     return runner.exit_code()
+
+
+def _picture(path: Path) -> Path:
+    if mimetypes.guess_type(path)[0] not in ("image/png", "image/jpeg") or path.stat().st_size > LARGEST_PICTURE:
+        raise click.UsageError(f"{path} is no .png or .jpg file of up to {LARGEST_PICTURE >> 20} MiB.")
+    return path
 
 
 def _typed() -> Iterator[str]:

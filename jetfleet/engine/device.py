@@ -27,8 +27,13 @@ class Device(Connection):
         """Gets the files into the board's downloads, verified, by the way that `delivery` names."""
         self._transfers.fetch(self, subject, files, may_download=self.settings.delivery == "device")
 
-    def provide_build(self, path: str, subject: str, compile_here: Callable[[], None]) -> None:
-        """One board of a kind compiles, and the others receive the result."""
+    def provide_build(
+        self, path: str, subject: str, compile_here: Callable[[], None], unpack: Callable[[str], None] | None = None
+    ) -> None:
+        """One board of a kind compiles, and the others receive the result. `unpack` gets its archive's checksum."""
         if archive := self._builds.provide(self, path, subject, compile_here):
             self.fetch(subject, archive)
+            if unpack:
+                return unpack(archive.sha256)
             self.job(Job("unpack", subject), archives.unpack_build, path, archive.sha256)
+        return None

@@ -154,6 +154,11 @@ class Shelves:
         source = self.add_git("ggml-org/llama.cpp", STANDIN_SOURCE, projects.LLAMA_CPP_TAG)
         return {"runtime": "llama_cpp", "model": f"{STANDIN_MODEL}:Q4_K_M", "source": source}
 
+    def add_other_standin_models(self) -> None:
+        vision = {name: standin_model(seed=name) for name in ("Vision-Q4_K_M.gguf", "mmproj-F16.gguf")}
+        self.add_model("lab/Vision-GGUF", vision)
+        self.add_model("lab/Embed-GGUF", {"Embed-Q4_K_M.gguf": standin_model(seed="embed")})
+
     def add_llamafarm_service(self) -> dict[str, Any]:
         self._add_real_wheels(UVICORN)
         self.add_git("llama-farm/llamafarm", projects.llamafarm(), "v0.0.34")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from jetfleet.lab.boards import DEBIAN_12, Debian
 from jetfleet.lab.cache import cached
-from jetfleet.lab.system import run, say
+from jetfleet.lab.system import pip, run, say
 from jetfleet.lab.wheels import standin
 
 INSTALLED = (
@@ -20,6 +20,7 @@ AVAILABLE = (
     "acl haproxy ninja-build nginx-light python3-apt python3-dev zstd docker-registry "
     "prometheus prometheus-node-exporter"
 )
+ONNXRUNTIME = ("onnxruntime==1.23.2", "numpy==2.2.6")
 SETUP = """
 useradd --create-home --shell /bin/bash --groups sudo,video nvidia
 groupadd --system --force render
@@ -46,6 +47,16 @@ def layer(debian: Debian, *packages: str) -> Path:
 def driver_layer(debian: Debian) -> Path:
     """A folder with `root`, which holds the stand-in for NVIDIA's libcuda."""
     return _layer(debian, "cc -shared -fPIC -xc -Wl,-soname,libcuda.so.1 -o /usr/lib/libcuda.so.1 -", standin("cuda.c"))
+
+
+def onnxruntime_layer(debian: Debian) -> Path:
+    """A folder with `root`, which holds what the stand-in for trtexec computes with."""
+
+    def install(folder: Path) -> None:
+        python = (f"--python-version={debian.python}", "--only-binary=:all:", "--no-deps", "--no-compile")
+        pip("install", *python, "--target", folder / "root/usr/lib/lab", *ONNXRUNTIME)
+
+    return cached("onnxruntime", (debian.python, ONNXRUNTIME), install)
 
 
 def index_packages(image_root: Path, repository: Path) -> None:

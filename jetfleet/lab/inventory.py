@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from jetfleet.jetson.torch import JETPACK_5
-from jetfleet.lab import registry, wheels
+from jetfleet.lab import ollama, registry, wheels
 from jetfleet.lab.boards import BOARDS, R36, SERVER, Debian
 from jetfleet.lab.device import Device
 from jetfleet.lab.lab import Lab
@@ -30,6 +30,8 @@ def open_lab(
     try:
         lab.up(owner)
         chat = lab.shelves.add_real_service() if runtime == "llama_cpp" and not quick else service(lab, runtime)
+        if quick:
+            lab.shelves.add_other_standin_models()
         inventory = document(lab, lab.add(*boards, debian=debian), {"chat": chat | {"port": 8000}})
         for name, group in inventory["all"]["children"].items():
             if name == SERVER:
@@ -54,6 +56,7 @@ def service(lab: Lab, runtime: str) -> dict[str, Any]:
     own = {
         "llama_cpp": shelves.add_standin_service,
         "llamafarm": shelves.add_llamafarm_service,
+        "ollama": lambda: ollama.add_service(shelves),
         "command": shelves.add_command_service,
     }
     return own[runtime]() if runtime in own else shelves.add_checkpoint_service(runtime)
@@ -75,6 +78,8 @@ def mirrors(lab: Lab) -> dict[str, Any]:
         "http": {
             "https://download.pytorch.org/": f"{url}/pytorch/",
             "https://pypi.jetson-ai-lab.io/": f"{url}/jetson/",
+            "https://github.com/ollama/": f"{url}/github/ollama/",
+            "https://registry.ollama.ai/": f"{url}/ollama/",
             # The table's is named for aarch64, and uv holds a wheel to its name.
             JETPACK_5.wheels[0]: f"{url}/nvidia-downloads/{torch.stem}-{torch.tag}.whl",
         },

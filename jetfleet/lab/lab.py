@@ -16,7 +16,7 @@ from typing import Any
 from jetfleet.lab import content, keeper, nvidia, registry, system
 from jetfleet.lab.boards import Debian, debian_of
 from jetfleet.lab.device import Device
-from jetfleet.lab.image import base_image, driver_layer, layer
+from jetfleet.lab.image import base_image, driver_layer, layer, onnxruntime_layer
 from jetfleet.lab.network import unused_network
 from jetfleet.lab.site import Site
 from jetfleet.lab.system import LabError, run, say
@@ -76,7 +76,12 @@ class Lab(Site):
         systems = {board: debian or debian_of(board) for board in boards}
         for each in set(systems.values()):
             self.shelves.link(f"debian/{each.suite}", base_image(each) / "apt")
-            folders = [*([layer(each, *installed)] if installed else []), driver_layer(each), base_image(each)]
+            folders = [
+                *([layer(each, *installed)] if installed else []),
+                onnxruntime_layer(each),
+                driver_layer(each),
+                base_image(each),
+            ]
             layers[each] = [folder / "root" for folder in folders]
 
         def start(device: Device) -> None:

@@ -28,6 +28,7 @@ WITH_TENSORRT = {
     "libnvinfer-dev": {"usr/include/NvInfer.h": ""},
     "libnvonnxparsers-dev": {"usr/include/NvOnnxParser.h": ""},
 }
+TRTEXEC = f"#!/usr/bin/lab-python -I\n{standin('trtexec.py')}"
 TOOLKIT_KILOBYTES = 5_600_000
 
 
@@ -41,7 +42,7 @@ def repositories() -> Path:
             _write_release(folder / release.l4t, release)
             index_packages(image, folder / release.l4t)
 
-    return cached("nvidia", (releases, NVCC, AVAILABLE, WITH_TENSORRT, Path(__file__).read_text()), build)
+    return cached("nvidia", (releases, NVCC, TRTEXEC, AVAILABLE, WITH_TENSORRT, Path(__file__).read_text()), build)
 
 
 def write_package(
@@ -68,7 +69,9 @@ def _write_release(folder: Path, release: Release) -> None:
     own, newer = f"{release.tensorrt}.0-1+cuda", f"{release.tensorrt}9.0-1+cuda"
     write_package(flashed, library, own, {})
     write_package(folder / "updates", library, newer, {})
-    for name, content in WITH_TENSORRT.items():
+    place = "usr/bin" if release.tensorrt.startswith("10.16") else "usr/src/tensorrt/bin"
+    trtexec = {f"{place}/trtexec": TRTEXEC, "etc/lab/tensorrt": release.tensorrt}
+    for name, content in (WITH_TENSORRT | {"libnvinfer-bin": trtexec}).items():
         write_package(folder / "more", name, own, content, f"{library} (= {own})")
         write_package(folder / "updates", name, newer, content, f"{library} (= {newer})")
     write_package(flashed, f"libcublas-dev-{suffix}", "1", {f"{home}/include/cublas_v2.h": ""})

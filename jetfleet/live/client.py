@@ -54,7 +54,11 @@ class Client:
         listener, pooled = record["listener"], {member["service"] for member in record["members"]}
         device.secrets.update(listener["keys"])
         runtimes = [pair for _, settings in peers.everyone.values() for pair in runtimes_of(settings).items()]
-        serving = {service: api for service, runtime in runtimes if service in pooled and (api := runtime.api())}
+        serving = {
+            service: api
+            for service, runtime in runtimes
+            if service in pooled and (api := runtime.api()) and api.task == "chat"
+        }
         name, (address, _, port) = _chosen(name, serving, "endpoint"), listener["listen"].rpartition(":")
         api = replace(serving[name], model=name, headers={"x-api-key": listener["keys"][0].encode().decode("latin-1")})
         address = {"0.0.0.0": "127.0.0.1", "[::]": "::1"}.get(address, address.strip("[]"))
@@ -66,7 +70,11 @@ class Client:
     def of(cls, device: Device, name: str | None) -> "Client":
         live = device.call(watch.live)
         device.secrets.update(*(records.secrets(record).values() for record in live.values()))
-        serving = {service: Api.of(api) for service, record in live.items() if (api := record["api"])}
+        serving = {
+            service: Api.of(api)
+            for service, record in live.items()
+            if (api := record["api"]) and record["gate"]["request"]
+        }
         record = live[name := _chosen(name, serving, "board")]
         return cls(device, name, record["port"] or 0, serving[name], record["id"], record["summary"]["runtime"])
 
@@ -118,7 +126,7 @@ class Client:
 def _chosen(name: str | None, serving: Collection[str], place: str) -> str:
     name = name or (next(iter(serving)) if len(serving) == 1 else "chat")
     if not serving:
-        raise HostError(f"No model is deployed on this {place}.\nRun jetfleet deploy.")
+        raise HostError(f"No chat model is deployed on this {place}.\nRun jetfleet deploy.")
     if name not in serving:
         raise HostError(f"This {place} serves a model as {' and '.join(serving)}.\nChoose with --service.")
     return name

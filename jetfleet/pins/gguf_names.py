@@ -40,6 +40,20 @@ def choose(files: Iterable[str], quant: str) -> list[str]:
     return parts_of(matches[0])
 
 
+def projector_for(model: str, files: Iterable[str]) -> str | None:
+    """As llama.cpp chooses: in the model's folder or the nearest above it, and then the nearest in bits."""
+
+    def bits(name: str) -> int:
+        tags = QUANT.findall(name)
+        return int(re.findall(r"\d+", tags[-1])[0]) if tags else 32 * ("f32" in name.lower())
+
+    above = PurePosixPath(model).parents
+    found = [
+        n for n in files if "mmproj" in n.lower() and n.lower().endswith(".gguf") and PurePosixPath(n).parent in above
+    ]
+    return min(found, key=lambda name: (-name.count("/"), abs(bits(name) - bits(model))), default=None)
+
+
 def sizes_by_quant(sizes: Mapping[str, int]) -> dict[str, int]:
     """The bytes of each quantisation that can be named without doubt."""
     found = {}

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from huggingface_hub import HfApi, ModelInfo, get_hf_file_metadata, hf_hub_url
 from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError, RevisionNotFoundError
@@ -31,6 +32,7 @@ class Repository:
             files = [self._describe(path) for path in gguf_names.choose(self._names, quant)]
             facts = shapes.of_address(self._url(files[0].path), self.token)
             facts.pop("size", None)
+            facts["projector"] = self._projector(files[0].path)
             return Pin(commit=self._info.sha, files=files, facts=facts | self._other_sizes())
 
     def checkpoint(self) -> Pin:
@@ -55,6 +57,12 @@ class Repository:
     @property
     def _names(self) -> list[str]:
         return [sibling.rfilename for sibling in self._info.siblings or []]
+
+    def _projector(self, model: str) -> dict[str, Any] | None:
+        if (path := gguf_names.projector_for(model, self._names)) is None or "mmproj" in model.lower():
+            return None
+        sees = shapes.of_address(self._url(path), self.token).get("sees", True)
+        return {"file": self._describe(path).model_dump(exclude_defaults=True), "sees": sees}
 
     def _other_sizes(self) -> dict[str, dict[str, int]]:
         sizes = gguf_names.sizes_by_quant({s.rfilename: s.size for s in self._info.siblings or [] if s.size})

@@ -48,6 +48,7 @@ class Pin(BaseModel):
         if known := self.facts.get("digest") or self.facts.get("line"):
             return [known]
         files = [f"{file.path} {file.sha256[:12]}" for file in self.files]
+        files += [f"{own['file']['path']} {own['file']['sha256'][:12]}"] if (own := self.facts.get("projector")) else []
         return [self.commit[:12], *files] if self.commit else files
 
 

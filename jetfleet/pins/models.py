@@ -52,6 +52,15 @@ def gguf(pins: Pins, model: Model, settings: Settings) -> Weights:
     return Weights(tuple(_on_hub(model, pin, f, PurePosixPath(f.path).name, settings) for f in pin.files), pin.facts)
 
 
+def projector(pins: Pins, model: Model, settings: Settings) -> Weights | None:
+    """The one that the model's repository had when it was pinned."""
+    if not (found := gguf(pins, model, settings).facts.get("projector")):
+        return None
+    file = PinnedFile(**found["file"])
+    blob = _on_hub(model, pins.used[_key(model)], file, PurePosixPath(file.path).name, settings)
+    return Weights((blob,), {"sees": found["sees"]})
+
+
 def checkpoint(pins: Pins, model: Checkpoint, settings: Settings) -> Weights:
     if model.folder:
         folder = model.beside_inventory(model.folder)

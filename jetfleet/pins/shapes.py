@@ -37,8 +37,11 @@ def of_address(url: str, token: str | None = None) -> dict[str, Any]:
 def of_gguf(file: IO[bytes]) -> dict[str, Any]:
     try:
         metadata = _Header(file).metadata()
+        if metadata["general.architecture"] == "clip":  # a projector, which may be for sound alone
+            return {"sees": bool(metadata.get("clip.has_vision_encoder"))}
         prefix = f"{metadata['general.architecture']}."
-        return _gguf_attention(prefix[:-1], {key.removeprefix(prefix): value for key, value in metadata.items()})
+        own = {key.removeprefix(prefix): value for key, value in metadata.items()}
+        return _gguf_attention(prefix[:-1], own) | ({"sees": True} if "vision.block_count" in own else {})
     except UNREADABLE:
         return {}
 

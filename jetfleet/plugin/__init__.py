@@ -8,30 +8,38 @@ from jetfleet.engine.device import Device
 from jetfleet.engine.report import Change, Notes
 from jetfleet.engine.resource import Demands, Later, Part, Phase, Resource
 from jetfleet.errors import HostError
+from jetfleet.files.helper.serving.formats import GpuProof
 from jetfleet.jetson.platform import Platform
 from jetfleet.link.wire import Query, both, each, query
 from jetfleet.memory.demand import Demand
 from jetfleet.operations import ensure
 from jetfleet.operations.resources.host.packages import Packages
 from jetfleet.operations.resources.serving.chat_api import Api
+from jetfleet.operations.resources.serving.probes import Probe
+from jetfleet.operations.resources.serving.probes import picture as picture_probe
 from jetfleet.operations.resources.serving.release import Gate, Release, cache_of, home_of, service_user
 from jetfleet.operations.resources.store.cmake import CMakeBuild, standard_flags
 from jetfleet.operations.resources.store.folder import FoundFolder, StoredFolder
+from jetfleet.operations.resources.store.generated import Generated, unpacked
 from jetfleet.operations.resources.store.model import ModelFiles
 from jetfleet.operations.resources.store.trees import Links, Tree
 from jetfleet.operations.runtimes.base import Part as RuntimePart
 from jetfleet.operations.runtimes.base import Runtime
-from jetfleet.operations.runtimes.python import named_venv
+from jetfleet.operations.runtimes.projector import ProjectorSetting, pinned_projector
+from jetfleet.operations.runtimes.python import named_venv, programs
 from jetfleet.operations.sections.base import Section
+from jetfleet.pins.documents import read_url
 from jetfleet.pins.lockfile import Pin, PinnedFile
+from jetfleet.pins.models import Weights
 from jetfleet.pins.models import checkpoint as pinned_checkpoint
 from jetfleet.pins.models import gguf as pinned_gguf
 from jetfleet.pins.origins import Blob
+from jetfleet.pins.shapes import of_address as gguf_facts
 from jetfleet.pins.sources import origin as pinned_source
 from jetfleet.settings.python import VenvSettings
 from jetfleet.settings.secrets import Secret
 from jetfleet.settings.sources import CheckpointSetting, ModelSetting, SourceSetting
-from jetfleet.settings.values import Number, Options, Size, Text, matching
+from jetfleet.settings.values import Number, Options, Size, Text, either, matching
 from jetfleet.text import fingerprint
 
 __all__ = [
@@ -47,6 +55,8 @@ __all__ = [
     "Field",
     "FoundFolder",
     "Gate",
+    "Generated",
+    "GpuProof",
     "HostError",
     "Job",
     "Later",
@@ -62,6 +72,8 @@ __all__ = [
     "Pin",
     "PinnedFile",
     "Platform",
+    "Probe",
+    "ProjectorSetting",
     "Query",
     "Release",
     "Resource",
@@ -75,18 +87,26 @@ __all__ = [
     "Text",
     "Tree",
     "VenvSettings",
+    "Weights",
     "both",
     "cache_of",
     "each",
+    "either",
     "ensure",
     "fingerprint",
+    "gguf_facts",
     "home_of",
     "matching",
     "named_venv",
+    "picture_probe",
     "pinned_checkpoint",
     "pinned_gguf",
+    "pinned_projector",
     "pinned_source",
+    "programs",
     "query",
+    "read_url",
     "service_user",
     "standard_flags",
+    "unpacked",
 ]

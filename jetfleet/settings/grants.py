@@ -61,6 +61,7 @@ def _asset(value: object) -> object:
     return {"url" if "://" in value else "file": value} if isinstance(value, str) else value
 
 
+AssetSetting = Annotated[Asset, BeforeValidator(_asset, str | Asset)]
 HardwareName = Annotated[Text, matching("|".join(HARDWARE), f"one of {', '.join(HARDWARE)}")]
 Earlier = Annotated[Text, matching(r"[a-z][a-z0-9_-]*|[\w:.@-]+\.[a-z]+", "a service, or a unit such as gpsd.service")]
 AssetName = Annotated[Text, matching(r"[a-z][a-z0-9_]*", "a name of lower-case letters, digits and _")]
@@ -77,7 +78,7 @@ class Grants(Options):
     """Folders of the board that it may write to."""
     after: tuple[Earlier, ...] = ()
     """The services and units that start before it."""
-    assets: dict[AssetName, Annotated[Asset, BeforeValidator(_asset, str | Asset)]] = Field(default_factory=dict)
+    assets: dict[AssetName, AssetSetting] = Field(default_factory=dict)
     """Files by name. The path of each is in $ASSET_NAME."""
     unit: dict[Directive, Annotated[tuple[DirectiveValue, ...], BeforeValidator(as_list, str | list[str])]] = Field(
         default_factory=dict

@@ -63,7 +63,7 @@ class Mirrors(Options):
     git: dict[GitUrl, GitUrl] = Field(default_factory=dict)
     """The start of a git address, and what to put in its place."""
     http: dict[Url, Url] = Field(default_factory=dict)
-    """The same for torch's indexes and wheels."""
+    """The same for torch's indexes and wheels, for assets, and for Ollama's releases and models."""
     npm: BaseUrl | None = None
     """A registry that has OpenCode. The workstation's npm fetches it unless set."""
     images: dict[Text, BaseUrl] = Field(default_factory=dict)

@@ -88,6 +88,8 @@ def _spelled_out(value: object, info: ValidationInfo) -> object:
         return {"file": value}
     if is_file:
         return on_the_hub(f"hf.co/{value}") or {"file": value}
+    if re.fullmatch(r"[a-z][a-z0-9.-]*:[\w.-]+", value):
+        raise ValueError(f"is {value}, one of Ollama's names. Set runtime: ollama, or name a GGUF repository")
     repo, _, quant = value.partition(":")
     return {"repo": repo, "quant": quant or None}
 

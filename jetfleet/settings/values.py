@@ -5,7 +5,7 @@ import inspect
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
@@ -19,7 +19,10 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PlainValidator,
     PrivateAttr,
+    TypeAdapter,
+    ValidationInfo,
 )
 
 T = TypeVar("T")
@@ -116,6 +119,19 @@ def matching(pattern: str, wanted: str) -> AfterValidator:
         return text
 
     return AfterValidator(check)
+
+
+def either(recognised: Callable[[object], object], own: Any, other: Any) -> PlainValidator:
+    """For a setting of two kinds, with the errors of only the one that was meant.
+
+    `recognised` spells out what is of the type `own`, and returns None for all else.
+    """
+
+    def parse(value: object, info: ValidationInfo) -> object:
+        found = recognised(value)
+        return TypeAdapter(own if found else other).validate_python(found or value, context=info.context)
+
+    return PlainValidator(parse, json_schema_input_type=own | other)
 
 
 def without_password(url: str) -> str:

@@ -1,5 +1,6 @@
 """What the runtimes for the user's own programs have in common."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -7,8 +8,11 @@ from pydantic import BeforeValidator, Field, model_validator
 from jetfleet.engine.context import Context
 from jetfleet.memory.demand import Demand
 from jetfleet.operations.resources.serving.chat_api import Api
-from jetfleet.operations.resources.serving.release import Gate
+from jetfleet.operations.resources.serving.release import Gate, Release
+from jetfleet.operations.runtimes import trtexec
 from jetfleet.operations.runtimes.base import Runtime
+from jetfleet.settings.engines import EngineSetting
+from jetfleet.settings.grants import AssetName
 from jetfleet.settings.values import Number, Options, Size, Text, Words, matching
 
 # With no check of its own, a worker has to outlive the imports and the first look at its hardware.
@@ -44,6 +48,8 @@ class Application(Runtime):
     """For devices that `hardware` has no name for."""
     memory: Size | None = None
     """What to set aside for it in the board's budget."""
+    engines: dict[AssetName, EngineSetting] = Field(default_factory=dict)
+    """TensorRT engines by name. The path of each is in $ENGINE_NAME."""
     loopback: bool = True
     """false lets it listen on every interface."""
 
@@ -65,6 +71,18 @@ class Application(Runtime):
 
     def demand(self, context: Context) -> Demand:
         return Demand(reserved=self.memory) if self.memory else super().demand(context)
+
+    def with_engines(self, release: Release, context: Context) -> Release:
+        built = {name: trtexec.engine(context, name, wanted) for name, wanted in self.engines.items()}
+        return replace(
+            release,
+            env={
+                **{f"ENGINE_{name.upper()}": f"{e.folder}/{trtexec.FILE}" for name, e in built.items()},
+                **release.env,
+            },
+            needs=(*release.needs, *built.values()),
+            summary=release.summary | {each.label: each.path for each in built.values()},
+        )
 
     def address(self) -> dict[str, str]:
         return {"HOST": "127.0.0.1", "PORT": str(self.port)} if self.own_port else {}

@@ -69,7 +69,7 @@ class Command(VenvOptions, Application):
             groups=self.groups,
             keeps_its_name=False,
         )
-        return [Packages(self.packages), release, *self._require_groups(context)]
+        return [Packages(self.packages), self.with_engines(release, context), *self._require_groups(context)]
 
     def _require_groups(self, context: Context) -> list[Part]:
         unknown = [group for group in self.groups if group not in context.board.groups]

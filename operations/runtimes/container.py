@@ -44,7 +44,9 @@ class OwnContainer(Application):
             raise Blocked(f"This board has no group {group}.\nCheck services.{context.name}.groups.")
         trees = [of_service(context, self.source)] if self.source else []
         container = containers.InContainer(context, trees, gpu=self.backend == "cuda")
-        return container.with_image(self.image, lambda image: [self._release(context, image, trees)])
+        return container.with_image(
+            self.image, lambda image: [self.with_engines(self._release(context, image, trees), context)]
+        )
 
     def _release(self, context: Context, image: Image, trees: list[Tree]) -> Release:
         cuda, command = self.backend == "cuda", (*(self.command or ()), *self.args)

@@ -1,6 +1,7 @@
 """NVIDIA's TensorRT Edge-LLM server, from its wheel or built from source."""
 
 import json
+import re
 from dataclasses import replace
 from typing import Annotated, Literal
 
@@ -15,6 +16,7 @@ from jetfleet.operations.resources.host.packages import TENSORRT, Packages, cuda
 from jetfleet.operations.resources.serving.chat_api import CHAT_ROUTES, Api
 from jetfleet.operations.resources.serving.release import Gate, Release, cache_of, service_user
 from jetfleet.operations.resources.store.folder import StoredFolder
+from jetfleet.operations.resources.store.generated import Generated
 from jetfleet.operations.resources.store.model import ModelFiles
 from jetfleet.operations.resources.store.trees import Links, Tree
 from jetfleet.operations.resources.store.venv import Venv
@@ -35,13 +37,13 @@ from jetfleet.pins.resolution import Needs
 from jetfleet.settings.python import Torch
 from jetfleet.settings.sources import CheckpointSetting, Source, SourceSetting
 from jetfleet.settings.values import CMakeFlag, Number, Text, matching
-from jetfleet.text import fingerprint
 
 UPSTREAM = "https://github.com/NVIDIA/TensorRT-Edge-LLM"
 # An allowance, not a measurement, for the CUDA context, TensorRT and Python.
 OVERHEAD = 2048 * MIB
 TO_RUN = Packages((TENSORRT,))
 TO_BUILD = Packages(("libnvinfer-dev", "libnvonnxparsers-dev", "python3-dev"))
+FOR_THE_BUILD = re.compile("EDGE_?LLM|TRT|CUDA|__LUNOWUD")
 WHEEL_CHECK = "import tensorrt, tensorrt_edgellm.runtime as runtime; runtime.load()"
 USE_INSTEAD = {
     "--host": ON_LOOPBACK,
@@ -76,7 +78,7 @@ class EdgeLlm(Runtime):
     torch: Torch = "install"
     """For the releases before 0.10.1, which export the model with it, and for weights in .bin files."""
     start_timeout: Annotated[Number, Field(ge=1, le=86400)] = 3600
-    """Seconds. The first start builds engines."""
+    """Seconds."""
     side_by_side: bool = True
     """Whether a new release may start beside the live one, where memory allows."""
 
@@ -114,7 +116,7 @@ class EdgeLlm(Runtime):
         demand = Demand.of(weights, self.context, "f16", OVERHEAD, self.batch_size)
         if RELEASES[self._version(context.board)].has_new_server:
             return demand
-        # Its first start exports the model, which takes up to three times the weights. Nothing else is loaded yet.
+        # Its build exports the model, which takes up to three times the weights. Nothing else is loaded yet.
         return replace(demand, overhead=max(demand.overhead, 2 * weights.size - demand.kv))
 
     def resources(self, context: Context) -> list[Part]:
@@ -123,28 +125,40 @@ class EdgeLlm(Runtime):
         from_source = self.install == "source" or self.source or self.cmake_flags or not has_wheel(version, board)
         venv, env, parts = self._built(context, version) if from_source else self._from_wheel(context, version)
         weights = self._weights(context)
-        # An engine is about as large as its weights, and the old server keeps an ONNX copy too.
-        model = ModelFiles(
-            self.model.name, weights.files, weights.size * (1 if RELEASES[version].has_new_server else 2)
+        model, is_new = ModelFiles(self.model.name, weights.files), RELEASES[version].has_new_server
+        parts = [venv, model, *parts, launcher := Links("edge-llm", {}, python.programs("launch.py"))]
+        env |= {"HF_HUB_OFFLINE": "1"} | (
+            {"__LUNOWUD": "-peep:fc_h_fusion=off"} if fuses_wrongly(version, board) else {}
         )
-        # Its own cache key leaves out the versions that an engine is tied to.
-        cache = f"edge-llm-{version}-{fingerprint(board.tensorrt, board.l4t, [part.path for part in parts])}"
-        home = cache_of(name, cache)
-        parts.append(launcher := Links("edge-llm", {}, python.programs("launch.py")))
-        settings: dict[str, object] = {"models": [self.model.name], "alias": name}
-        settings |= {} if RELEASES[version].has_new_server else {"cache": f"{home}/.cache/edgellm"}
-        starter = [f"{launcher.folder}/launch.py", json.dumps(settings)]
-        env |= {"__LUNOWUD": "-peep:fc_h_fusion=off"} if fuses_wrongly(version, board) else {}
+
+        def command(settings: dict[str, object], port: int, cache: str) -> tuple[str, ...]:
+            starter = (venv.interpreter, f"{launcher.folder}/launch.py", json.dumps(settings), "experimental.server")
+            return (*starter, *self._arguments(version, model, port, cache))
+
+        engines = Generated(
+            f"engines of {name}",
+            command({"only_prepares": True}, 8000, "."),
+            "engines" if is_new else ".cache/edgellm",
+            env | {key: text for key, text in self.env.items() if isinstance(text, str) and FOR_THE_BUILD.match(key)},
+            tuple(parts),
+            # An engine is about as large as its weights, and the old server keeps an ONNX copy too.
+            size=weights.size * (1 if is_new else 2),
+            gpu_of=board,
+            memory=self.demand(context).needed,
+            displaces=name,
+        )
+        home = cache_of(name, cache := f"edge-llm-{engines.path.rpartition('-')[2]}")
+        settings = {"models": [self.model.name], "alias": name, "prepared": [engines.folder, f"{home}/{engines.keep}"]}
         release = Release(
             service=name,
-            command=(venv.interpreter, *starter, "experimental.server", *self._arguments(version, model, home)),
-            env={**env, "HOME": home, "HF_HUB_OFFLINE": "1", **self.env},
+            command=command({**settings}, self.port, home),
+            env={**env, "HOME": home, **self.env},
             port=self.port,
             # TensorRT has no way to run on the CPU, so an answer is all the proof that it takes.
             gate=Gate(self.start_timeout, {"proof": []}),
             api=self.api(),
             board=board,
-            needs=(venv, model, *parts),
+            needs=(*parts, engines),
             summary=self.summary(model=model.summary, version=version, venv=venv.path, context=str(self.context)),
             cache=cache,
         )
@@ -164,12 +178,12 @@ class EdgeLlm(Runtime):
         """The new server reads safetensors without torch."""
         return "auto" if any(name.endswith(".safetensors") for name in self._weights(context).names) else self.torch
 
-    def _arguments(self, version: str, model: ModelFiles, cache: str) -> tuple[str, ...]:
+    def _arguments(self, version: str, model: ModelFiles, port: int, cache: str) -> tuple[str, ...]:
         common: tuple[str, ...] = (
             "--host",
             "127.0.0.1",
             "--port",
-            str(self.port),
+            str(port),
             "--max-batch-size",
             str(self.batch_size),
         )

@@ -10,7 +10,7 @@ from jetfleet.engine.context import Context
 from jetfleet.files.helper.serving.formats import GpuProof
 from jetfleet.jetson.interpreter import Interpreter
 from jetfleet.memory.demand import MIB, Demand
-from jetfleet.operations.resources.serving.chat_api import CHAT_ROUTES, Api
+from jetfleet.operations.resources.serving.chat_api import CHAT_ROUTES, ROUTES_OF_TASK, Api, Task
 from jetfleet.operations.resources.serving.release import Container, Gate, Release, cache_of
 from jetfleet.operations.resources.store.derived_image import DerivedImage
 from jetfleet.operations.resources.store.folder import StoredFolder
@@ -44,7 +44,6 @@ JETPACK_6_MOVING_TAG = images.Image(registry="ghcr.io/nvidia-ai-iot/vllm:latest-
 ROUTES = (
     *CHAT_ROUTES,
     "/v1/completions",
-    "/v1/embeddings",
     "/v1/responses",
     "/v1/messages",
     "/v1/audio/transcriptions",
@@ -67,10 +66,11 @@ class Vllm(Runtime):
     """A spark-vllm-docker recipe. It supplies what is not set here."""
     model: CheckpointSetting
     """A Hugging Face repository, or a folder on the workstation."""
+    task: Task = "chat"
     served_name: Word | None = None
     """What clients call the model. Its repository unless set."""
     context: Annotated[Number, Field(ge=1)] | None = 8192
-    """The context length in tokens. A recipe that names none gets the model's own."""
+    """The context length in tokens. A recipe or another task than chat gets the model's own, unless set."""
     memory_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.7
     """Of the board's whole memory."""
     prefix_caching: bool | None = None
@@ -114,7 +114,13 @@ class Vllm(Runtime):
 
     def api(self) -> Api:
         name, parser = self.served_name or self.model.name, None if self.tool_call_parser else "tool_call_parser"
-        return Api(name, self.context, headers=self.key_headers(), routes=ROUTES, tools_need=parser)
+        routes = ROUTES_OF_TASK.get(self.task, ROUTES)
+        return Api(name, self._length, headers=self.key_headers(), routes=routes, tools_need=parser, task=self.task)
+
+    @property
+    def _length(self) -> int | None:
+        """vLLM refuses one above the model's own, which is often 512 for an encoder."""
+        return self.context if self.task == "chat" or "context" in self.model_fields_set else None
 
     def refusal(self, context: Context) -> str | None:
         board = context.board
@@ -137,7 +143,7 @@ class Vllm(Runtime):
     def demand(self, context: Context) -> Demand:
         kv_type, draft = "fp8" if "fp8" in self.kv_cache else "f16", self._draft(context)
         overhead = OVERHEAD + (draft.size if draft else 0)
-        inside = Demand.of(self._weights(context), self.context or 0, kv_type, overhead)
+        inside = Demand.of(self._weights(context), self._length or 0, kv_type, overhead)
         return inside.within(int(self.memory_fraction * context.board.ram))
 
     def resources(self, context: Context) -> list[Part]:
@@ -211,7 +217,8 @@ class Vllm(Runtime):
         flags = {
             "--host": "127.0.0.1",
             "--port": self.port,
-            "--max-model-len": self.context,
+            "--max-model-len": self._length,
+            "--runner": self.task != "chat" and "pooling",
             "--gpu-memory-utilization": self.memory_fraction,
             "--kv-cache-dtype": self.kv_cache,
             "--reasoning-parser": self.reasoning_parser,

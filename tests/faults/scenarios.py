@@ -2,12 +2,18 @@
 
 import shutil
 
-from jetfleet.lab import wheels
+from jetfleet.lab import ollama, wheels
 from jetfleet.lab.content import standin_checkpoint, standin_model
 from jetfleet.lab.system import run
+from tests.lab.test_engines import write_model
 
 PUSHED = "llama_cpp from the workstation"
-SCENARIOS = ("llama_cpp", PUSHED, "llamafarm", "edge_llm", "vllm", "command")
+VISION, RANKING, ENGINE = (
+    "llama_cpp with a projector and a draft",
+    "llama_cpp beside encoders",
+    "command with an engine",
+)
+SCENARIOS = ("llama_cpp", PUSHED, "llamafarm", "edge_llm", "vllm", "command", VISION, RANKING, "ollama", ENGINE)
 
 
 class Scenario:
@@ -23,6 +29,14 @@ class Scenario:
         )
         if name == PUSHED:
             fleet.settings["delivery"] = "workstation"
+        self.shelves.add_other_standin_models()
+        if name == VISION:
+            self.chat |= {"model": "lab/Vision-GGUF", "draft": self.chat["model"]}
+        for port, task in enumerate(("embeddings", "rerank") if name == RANKING else (), 8010):
+            fleet.settings["services"][task] = self.chat | {"model": "lab/Embed-GGUF", "task": task, "port": port}
+        if name == ENGINE:
+            write_model(fleet)
+            self.chat["engines"] = {"m": "./m.onnx"}
         if name == "command":
             fleet.env["KEY"], self.chat["expose"] = (
                 "fault-key-77e0",
@@ -47,8 +61,15 @@ class Scenario:
         """Changes all that is quick to make anew. The release's VERSION tells which it is."""
         chat, name = self.chat, f"lab/V{number}"
         chat["env"] = {"VERSION": str(number)}
-        if self.runtime in ("llama_cpp", "llamafarm"):
-            self.shelves.add_model(f"{name}-GGUF", {"v-Q4_K_M.gguf": standin_model(seed=name)})
+        if self.name == ENGINE:
+            write_model(self.fleet, size=number + 1)
+        if self.runtime == "ollama":
+            ollama.add_release(self.shelves, f"0.33.{number}")
+            ollama.add_model(self.shelves, f"v:{number}", {"model": standin_model(seed=name)})
+            chat |= {"model": f"v:{number}", "version": f"0.33.{number}"}
+        elif self.runtime in ("llama_cpp", "llamafarm"):
+            names = ["v-Q4_K_M.gguf", *["mmproj-F16.gguf"] * (self.name == VISION)]
+            self.shelves.add_model(f"{name}-GGUF", {file: standin_model(seed=name + file) for file in names})
             chat |= {"model": f"{name}-GGUF", "cmake_flags": [f"-DVERSION={number}"]}
         elif self.runtime == "command":
             wheels.publish(self.shelves.folder / wheels.PYPI, f"v{number}", wheels.Wheel(f"v{number}", "1"))

@@ -23,9 +23,10 @@ echo '/srv/disk /data none bind,noauto' >> /etc/fstab; systemctl daemon-reload
 @pytest.fixture
 def camera(fleet):
     shutil.copytree(EXAMPLE / "app", fleet.folder / "app")
+    shutil.copy(EXAMPLE / "brightness.onnx", fleet.folder)
     services = yaml.safe_load((EXAMPLE / "fleet.yml").read_text())["all"]["vars"]["jetfleet"]["services"]
     fleet.settings["services"] = services
-    services["camera"]["env"]["SECONDS"] = "0.2"
+    services["camera"]["env"]["SECONDS"] = "0.5"
     return services["camera"]
 
 
@@ -60,6 +61,7 @@ def test_camera_application(fleet, camera):
     assert "the board's opencv 4.8.0" in fleet.deploy().stdout
     orin.power_cycle()
     eventually(lambda: sees(orin))
+    assert orin.run("curl -sf 127.0.0.1:8000/brightness") == "0.40"
     orin.run("setfacl -b /data/recordings")
     assert "may not write to /data/recordings" in fleet.deploy().only["changes"][0]["reason"]
 
@@ -78,6 +80,9 @@ def test_camera_container_from_a_registry_that_wants_a_login(fleet, camera):
     lab.spawn(keeper.cgroup_of(lab.name) / "mirror", lab.folder / "servers.log", *private)
     files = {f"{registry.SITE}/{name}": text for name, text in wheels.JETPACKS_OPENCV.items()}
     files["app/app.py"] = (EXAMPLE / "app/app.py").read_text()
+    files["app/brightness.py"] = (
+        "import os\ndef of(frame): return len(open(os.environ['ENGINE_BRIGHTNESS'], 'rb').read())"
+    )
     start = {"Entrypoint": ["python3"], "Cmd": ["/app/app.py"], "Volumes": {"/state": {}}}
     lab.registry.add("acme/camera:1", files, start)
     lab.registry.add("acme/camera:2", files | {"news": ""}, start)

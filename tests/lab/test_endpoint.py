@@ -89,13 +89,14 @@ def test_endpoint_routes_and_is_kept_like_any_resource(fleet):
     assert "gets another certificate" in fleet.deploy().stdout
     eventually(lambda: served.pool()["ready"] == 2)
 
-    with Load([address] * 4) as load:
-        eventually(lambda: load.sent > 8)
-        second.device.set_link(up=False)
+    # What is sent into the connections that were open to a board that has just died goes to another.
+    with Load([address] * 8) as load:
+        eventually(lambda: load.sent > 16)
+    second.device.set_link(up=False)
+    with Load([address] * 8) as load:
         second.device.power_off()
-        sent = load.sent
-        eventually(lambda: load.sent > sent + 40)
-    assert len(load.failures) <= 3
+        eventually(lambda: load.sent > 16)
+    assert load.failures == []
     assert fleet.deploy("--ignore-unreachable").statuses[server.name] == "converged"
     assert served.pool() == {"ready": 1, "boards": 2}
 

@@ -9,7 +9,7 @@ from huggingface_hub import scan_cache_dir
 
 from jetfleet.lab import inventory, registry, wheels
 from jetfleet.lab.content import standin_checkpoint, write_files
-from tests.lab.harness import eventually
+from tests.lab.harness import AVAILABLE, eventually
 
 PYTORCH_IMAGE = "dustynv/l4t-pytorch:r36.2.0"
 FRANCE = [{"role": "user", "content": "What is the capital of France?"}]
@@ -126,12 +126,31 @@ def test_old_edge_llm_on_thor_builds_talks_sense_and_survives_a_cut_export(fleet
     fleet.deploy()
     assert thor.answers() and thor.run("dpkg-query -W libnvinfer10") == tensorrt
 
-    chat |= {"max_input": 100, "env": {"LAB_LOAD_SECONDS": "600"}, "start_timeout": 8}
-    assert fleet.deploy(expect=1).only["status"] == "rolled_back"
-    journal = thor.journal("-u jetfleet-chat")
-    assert (journal.count("Building the TensorRT engine"), journal.count("Using cached engine")) == (2, 1)
-    chat |= {"env": {}, "start_timeout": 60}
+    chat["max_input"], pid = 100, thor.pid()
+    thor.run("echo 600 > /etc/lab/build-seconds")
+    deploy = fleet.start("deploy", "--yes")
+    eventually(lambda: thor.attempt("ls /opt/jetfleet/work/engines*/.cache/edgellm/*/model.onnx").stdout)
+    assert thor.pid() == pid and thor.answers()
+    thor.run("rm /etc/lab/build-seconds")
+    thor.power_cycle()
+    deploy.kill()
     fleet.deploy()
+    journal = thor.journal("-u jetfleet-chat")
+    assert "Using cached engine" in journal and "Building the TensorRT engine" not in journal
+
+
+def test_edge_llm_engines_are_built_once_and_displace_the_live_release_only_if_need_be(fleet):
+    boards, chat = fleet.add("thor", "thor"), fleet.serve("edge_llm")
+    fleet.deploy()
+    logs = [board.attempt("cat /opt/jetfleet/logs/engines*").stdout for board in boards]
+    assert sum("Building the TensorRT engine" in log for log in logs) == 1
+    assert all(board.answers() and "Building the" not in board.journal("-u jetfleet-chat") for board in boards)
+
+    chat["max_input"], fleet.settings["check_memory"] = 100, False
+    boards[0].run(f"echo 3 > /etc/lab/build-seconds; {AVAILABLE % 500_000}")
+    deploy = fleet.start("deploy", "--yes", "--limit", boards[0].name)
+    eventually(lambda: not boards[0].answers())
+    assert deploy.wait() == 0 and boards[0].answers()
 
 
 def test_edge_llm_wheel_gets_what_it_needs_to_read_the_checkpoint(fleet, thor):

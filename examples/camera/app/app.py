@@ -1,4 +1,4 @@
-"""Keeps a picture from the CSI camera every few seconds, and serves the latest at /latest.jpg."""
+"""Keeps a picture from the CSI camera every few seconds, and serves the latest at /latest.jpg and its /brightness."""
 
 import os
 import threading
@@ -6,6 +6,7 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import brightness
 import cv2
 
 RECORDINGS = Path(os.environ["RECORDINGS"])
@@ -21,7 +22,7 @@ def record():
         while (frame := camera.read()[1]) is not None:
             path = RECORDINGS / f"{time.time():.3f}.jpg"
             if cv2.imwrite(str(path), frame):
-                latest.update(path=path, when=time.monotonic())
+                latest.update(path=path, brightness=brightness.of(frame), when=time.monotonic())
             time.sleep(SECONDS)
         camera.release()
         time.sleep(1)
@@ -35,6 +36,8 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         if is_recording and self.path == "/latest.jpg":
             self.wfile.write(latest["path"].read_bytes())
+        elif is_recording and self.path == "/brightness":
+            self.wfile.write(f"{latest['brightness']:.2f}".encode())
 
 
 threading.Thread(target=record, daemon=True).start()

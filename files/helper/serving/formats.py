@@ -27,7 +27,19 @@ class GpuProof(_GpuAdvice):
     """Patterns that the journal must all show."""
 
 
+class ProbeRecord(TypedDict):
+    """A request whose answer has to be right. With no `request` it is a GET."""
+
+    route: str
+    request: Optional[Json]
+    judge: str
+    """One of those in answers.py."""
+    pattern: str
+    failure: str
+
+
 class _GateOptions(TypedDict, total=False):
+    probes: List[ProbeRecord]
     every_port: bool
     settling: int
     other_requests: Dict[str, Json]
@@ -43,6 +55,7 @@ class GateRecord(_GateOptions):
 
 
 class _ApiOptions(TypedDict, total=False):
+    task: str
     max_input: Optional[int]
     shares_context: bool
     fields: Json

@@ -1,4 +1,4 @@
-"""The health gate: a service passes when it has streamed a completion and its log shows the model on the GPU."""
+"""The health gate: a service passes when its answers are right and its log shows the model on the GPU."""
 
 import http.client
 import json
@@ -12,8 +12,8 @@ from ..core import fs, masking, process, systemd
 from ..core.errors import Failure
 from ..core.typed import Json, Progress
 from ..host import ports
-from . import chat_stream, crashes, services
-from .formats import GateRecord, GpuProof, ReleaseRecord, Verdict
+from . import answers, chat_stream, crashes, services
+from .formats import GateRecord, GpuProof, ProbeRecord, ReleaseRecord, Verdict
 from .releases import Service
 
 SETTLING_SECONDS = 1
@@ -36,7 +36,9 @@ def prove(
         _wait_until_healthy(service, invocation, release["port"], gate, progress)
         progress(f"asking {service.name}", 0, 0)
         answer = complete(release["port"] or 0, gate, gate["request"]) if gate["request"] else ""
-        if not gate["request"]:
+        for probe in gate.get("probes", ()):
+            examine(release["port"] or 0, gate, probe)
+        if not (gate["request"] or gate.get("probes")):
             # A health check may pass on what a process did just before it died.
             time.sleep(gate.get("settling") or SETTLING_SECONDS)
             _running(service, invocation)
@@ -117,15 +119,25 @@ def complete(port: int, gate: GateRecord, chat: Json) -> str:
     return answer
 
 
+def examine(port: int, gate: GateRecord, probe: ProbeRecord) -> None:
+    with _asked(port, gate, probe["route"], probe["request"], probe["route"]) as response:
+        wrong = answers.fault(probe["judge"], response.read(1 << 24).decode(errors="replace"), probe["pattern"])
+    if wrong:
+        raise Failure(f"{probe['failure']} ({masking.mask(wrong)})")
+
+
 @contextmanager
-def _asked(port: int, gate: GateRecord, route: str, request: Json, what: str) -> Iterator[http.client.HTTPResponse]:
+def _asked(
+    port: int, gate: GateRecord, route: str, request: Optional[Json], what: str
+) -> Iterator[http.client.HTTPResponse]:
     connection = http.client.HTTPConnection("127.0.0.1", port, timeout=gate["seconds"])
     try:
-        connection.request("POST", route, json.dumps(request), {"Content-Type": "application/json", **gate["headers"]})
+        method, body = ("GET", None) if request is None else ("POST", json.dumps(request))
+        connection.request(method, route, body, {"Content-Type": "application/json", **gate["headers"]})
         response = connection.getresponse()
         if response.status != 200:
-            body = masking.mask(response.read(1 << 16).decode(errors="replace"))[:300]
-            raise Failure(f"it answered {what} with status {response.status}: {body}")
+            said = masking.mask(response.read(1 << 16).decode(errors="replace"))[:300]
+            raise Failure(f"it answered {what} with status {response.status}: {said}")
         yield response
     except (OSError, http.client.HTTPException, ValueError) as error:
         raise Failure(f"it broke off {what} ({error}).") from None

@@ -83,7 +83,7 @@ defaults
     srvtcpka-idle 5s
     srvtcpka-intvl 2s
     srvtcpka-cnt 5
-    default-server inter 2s downinter 500ms fall 2 rise 1 tcp-ut 15s
+    default-server inter 2s downinter 500ms fall 2 rise 1
 """
 # A conversation is known by its first message, or by its second after a system prompt.
 NAMING = """\
@@ -304,7 +304,8 @@ def _backends(pool: Pool, addresses: Dict[str, str]) -> str:
 def _server(member: Member, address: str) -> str:
     tls = f" ssl verify required ca-file {FOLDER}/{_file(_roots(member), '.pem')}" if member["trusted"] else ""
     name = f" verifyhost {member['certified']}" if member["certified"] else ""
-    return f"    server {server_of(member)} {address}:{member['port']}{tls}{name}"
+    # For a request that is sent to a board just after it has died. HAProxy 2.6 ignores this on default-server.
+    return f"    server {server_of(member)} {address}:{member['port']} tcp-ut 15s{tls}{name}"
 
 
 def _roots(member: Member) -> str:

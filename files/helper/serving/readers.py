@@ -28,11 +28,21 @@ def set_all() -> None:
             readers.setdefault(path, set()).update(_uids(service))
     for name in fs.names_in(layout.stored("apps")):
         tree, uids = layout.stored("apps", name), readers.get("apps/" + name, set())
-        entries = [(OWNER, 7, NO_ID), *((USER, 5, uid) for uid in sorted(uids))]
-        entries += [(GROUP, 0, NO_ID), (MASK, 5, NO_ID), (OTHERS, 0, NO_ID)]
-        acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHI", *entry) for entry in entries)
-        if (uids or os.path.exists(tree + "/.manifest.json")) and acl_of(tree) != acl:
-            os.setxattr(tree, ACL, acl)
+        if (uids or os.path.exists(tree + "/.manifest.json")) and acl_of(tree) != _acl(uids):
+            os.setxattr(tree, ACL, _acl(uids))
+
+
+def let_in(user: str, trees: List[str]) -> None:
+    """Until the next switch."""
+    for tree in map(layout.stored, trees):
+        uids = {uid for kind, _, uid in struct.iter_unpack("<HHI", acl_of(tree)[4:]) if kind == USER}
+        os.setxattr(tree, ACL, _acl(uids | {pwd.getpwnam(user).pw_uid}))
+
+
+def _acl(uids: Set[int]) -> bytes:
+    entries = [(OWNER, 7, NO_ID), *((USER, 5, uid) for uid in sorted(uids))]
+    entries += [(GROUP, 0, NO_ID), (MASK, 5, NO_ID), (OTHERS, 0, NO_ID)]
+    return struct.pack("<I", 2) + b"".join(struct.pack("<HHI", *entry) for entry in entries)
 
 
 def live_source(service: str, unless: str) -> Optional[Dict[str, str]]:

@@ -24,23 +24,27 @@ def unpack_wheel(progress: Progress, path: str, sha256: str) -> None:
 
 
 def unpack_build(progress: Progress, path: str, sha256: str) -> None:
-    """The archive was made by another board, so it is held to what a build is: one folder of files and links."""
-    folder = store.staging(path)
+    stage_build(path, sha256)
+    store.publish(path)
+    fs.remove(blobs.path_of(sha256))
+
+
+def stage_build(path: str, sha256: str) -> None:
+    """The archive was made by another board, so it is held to what a build is: files, and links to those beside."""
+    folder = os.path.realpath(store.staging(path))
     with tarfile.open(blobs.path_of(sha256)) as archive:
         fs.require_space(folder, sum(member.size for member in archive))
         for member in archive:
-            content = archive.extractfile(member) if member.isfile() else None
-            if "/" in member.name + member.linkname or not (content or member.issym()):
+            content, target = archive.extractfile(member) if member.isfile() else None, f"{folder}/{member.name}"
+            if os.path.realpath(target) != target or "/" in member.linkname or not (content or member.issym()):
                 raise Failure(f"The shared build holds {member.name!r}, which is not a plain file or link.")
-            target = os.path.join(folder, member.name)
+            os.makedirs(os.path.dirname(target), exist_ok=True)
             if content is None:
                 os.symlink(member.linkname, target)
                 continue
             with open(os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, member.mode & 0o755), "wb") as file:
                 while file.write(content.read(fs.CHUNK)):
                     pass
-    store.publish(path)
-    fs.remove(blobs.path_of(sha256))
 
 
 def listing(path: str) -> Dict[str, store.FileEntry]:
@@ -48,7 +52,7 @@ def listing(path: str) -> Dict[str, store.FileEntry]:
     if store.observe(path) != []:
         raise Failure(f"{layout.stored(path)} is not as it was built.")
     files = fs.read_json(layout.stored(path, store.MANIFEST))["files"]
-    return {name: entry for name, entry in files.items() if name not in store.ENTRANCES}
+    return {name: entry for name, entry in files.items() if "link" in entry or "sha256" in entry}
 
 
 def read(path: str, name: str, offset: int, size: int) -> bytes:

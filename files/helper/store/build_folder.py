@@ -4,7 +4,7 @@ import os
 import pwd
 import re
 import subprocess
-from typing import Callable, List
+from typing import Callable, Dict, List, Optional
 
 from ..core import fs, layout, process
 from ..core.errors import Failure
@@ -16,7 +16,7 @@ KILLED = re.compile(
     r"terminated with signal 9|virtual memory exhausted|out of memory allocating",
     re.MULTILINE,
 )
-FIRST_ERROR = re.compile(r"CMake Error|\berror\b ?:|fatal *:|undefined reference")
+FIRST_ERROR = re.compile(r"CMake Error|\berror\b ?:|fatal *:|undefined reference|\[E\] ")
 
 
 class OutOfMemory(Failure):
@@ -51,8 +51,16 @@ class BuildFolder:
         if os.stat(self.folder).st_uid != pwd.getpwnam(user).pw_uid:
             process.run("chown", "-R", user + ":", self.folder)
 
-    def run(self, command: List[str], watch: Callable[[str], None] = lambda line: None, as_root: bool = False) -> None:
-        env = process.environment({"HOME": "/root" if as_root else self.folder, **source.GIT_ENVIRONMENT})
+    def run(
+        self,
+        command: List[str],
+        watch: Callable[[str], None] = lambda line: None,
+        as_root: bool = False,
+        more_env: Optional[Dict[str, str]] = None,
+    ) -> None:
+        env = process.environment(
+            {"HOME": "/root" if as_root else self.folder, **source.GIT_ENVIRONMENT, **(more_env or {})}
+        )
         lines = []
         with open(self.log, "a", buffering=1, encoding="utf-8") as log, subprocess.Popen(
             command,
@@ -67,7 +75,11 @@ class BuildFolder:
             for raw in child.stdout or ():
                 lines.append(raw.decode(errors="replace").rstrip())
                 log.write(lines[-1] + "\n")
-                watch(lines[-1])
+                try:
+                    watch(lines[-1])
+                except Failure:
+                    child.kill()
+                    raise
         if child.returncode:
             details = f"\n{relevant_lines(lines)}\nThe whole log is {self.log} on the device."
             if child.returncode == -9 or KILLED.search("\n".join(lines)):

@@ -81,10 +81,13 @@ def staging(path: str) -> str:
     """An empty folder to fill. `publish` gives it its name."""
     if os.path.dirname(path) not in areas():
         fs.write_json(layout.stored("areas.json"), [*areas()[len(AREAS) :], os.path.dirname(path)])
-    folder = layout.stored(path) + ".new"
-    fs.remove(folder)
-    os.makedirs(folder)
-    return folder
+    fs.remove(staged(path))
+    os.makedirs(staged(path))
+    return staged(path)
+
+
+def staged(path: str) -> str:
+    return layout.stored(path) + ".new"
 
 
 def publish(

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -29,6 +30,11 @@ int cuInit(unsigned flags) {
 int cuDeviceGetCount(int *count) {
     *count = 1;
     return SUCCESS;
+}
+
+int cuMemAllocHost_v2(void **memory, size_t size) {
+    *memory = malloc(size);
+    return cuInit(0);
 }
 
 int cuDriverGetVersion(int *version) {

@@ -4,6 +4,7 @@ LAB_LOAD_SECONDS makes a model take that long to load, LAB_TOKEN_SECONDS paces i
 LAB_SLOTS is how many answers it works on at once.
 """
 
+import base64
 import ctypes
 import json
 import os
@@ -22,6 +23,7 @@ from typing import Any, NoReturn
 ANSWER = ["The", " capital", " of", " France", " is", " Paris", "."]
 # What a miscompiled kernel gives: words, and no sense.
 GARBAGE = [" ocean", "ifdef", " Zug", " of", "));"]
+TOPICS = ("guitar|music", "France|Paris", "tax")
 LOAD_SECONDS = float(os.environ.get("LAB_LOAD_SECONDS", 0.2))
 SLOTS = threading.Semaphore(int(os.environ.get("LAB_SLOTS", 4)))
 CLAIMS: list[socket.socket] = []
@@ -53,6 +55,11 @@ def board_memory() -> int:
     return int(Path("/etc/lab/meminfo").read_text().split()[1]) << 10
 
 
+def build_seconds() -> float:
+    """How long an engine takes to build."""
+    return float(path.read_text()) if (path := Path("/etc/lab/build-seconds")).exists() else 0
+
+
 def hold_memory(size: int) -> None:
     """Until this process ends. The claim is a socket's name, which every container of the board sees too."""
     held = sum(map(int, re.findall(r"@lab-memory-\w+-(\d+)", Path("/proc/net/unix").read_text())))
@@ -81,6 +88,31 @@ def words_in(request: Request) -> int:
     return len(json.dumps(request["messages"]).split())
 
 
+def embeddings(request: Request) -> object:
+    """By the topics that a text has words of. LAB_IS_BROKEN gives all texts the same."""
+    texts = request["input"] if isinstance(request["input"], list) else [request["input"]]
+    return {"object": "list", "data": [{"index": n, "embedding": _topics(text)} for n, text in enumerate(texts)]}
+
+
+def ranking(request: Request) -> object:
+    """LAB_IS_BROKEN gives the scores of a reranker that has lost its head."""
+    wanted, found = _topics(request["query"]), map(_topics, request["documents"])
+    scores = [sum(a * b for a, b in zip(wanted, each, strict=True)) - 0.09 + n / 200 for n, each in enumerate(found)]
+    return {"results": [{"index": n, "relevance_score": s} for n, s in sorted(enumerate(scores), key=lambda p: -p[1])]}
+
+
+def _topics(text: str) -> list[float]:
+    return [0.1, *(float(bool(re.search(t, text)) and "LAB_IS_BROKEN" not in os.environ) for t in TOPICS)]
+
+
+def colour_in(request: Request) -> str | None:
+    """Of the first entry in a PNG's palette. None for a request with no picture."""
+    if not (found := re.search(r"data:image/\w+;base64,([\w+/=]+)", json.dumps(request["messages"]))):
+        return None
+    first = base64.b64decode(found[1]).partition(b"PLTE")[2][:3]
+    return ("Red", "Green", "Blue")[first.index(max(first))] if first and "LAB_IS_BROKEN" not in os.environ else "White"
+
+
 @dataclass
 class Server:
     model: str
@@ -91,6 +123,9 @@ class Server:
     other_routes: dict[str, Callable[[Request], object]] = field(default_factory=dict)
     is_garbled: Callable[[Request], bool] = lambda request: False
     ready_at: float = 0
+    sees: bool = False
+    timings: dict[str, int] = field(default_factory=dict)
+    health: str = "/health"
 
     def listen(self, host: str, port: int) -> ThreadingHTTPServer:
         try:
@@ -125,7 +160,7 @@ class Server:
     def _route(self, method: str, path: str, key: str, body: bytes) -> Response:
         if time.monotonic() < self.ready_at:
             raise Refusal(503, "Loading model")
-        if path == "/health":
+        if path == self.health:
             return _document({"status": "ok"})
         if self.keys and path.startswith("/v1") and key not in self.keys:
             raise Refusal(401, "Invalid API Key")
@@ -147,12 +182,17 @@ class Server:
     def _complete(self, request: Request) -> Response:
         is_known = "capital of France" in json.dumps(request["messages"])
         tokens = ANSWER if is_known else [f" w{n}" for n in range(request.get("max_tokens") or 16)]
+        if colour := colour_in(request):
+            if not self.sees:
+                raise Refusal(500, "image input is not supported - hint: you may need to provide the mmproj")
+            tokens = [colour, "."]
         tokens = GARBAGE if self.is_garbled(request) else tokens
         tokens = os.environ["LAB_ANSWER"].split(",") if "LAB_ANSWER" in os.environ else tokens
         usage = {"prompt_tokens": words_in(request), "completion_tokens": len(tokens)}
         if not request.get("stream"):
             message = {"role": "assistant", "content": "".join(tokens)}
-            return _document({"choices": [{"index": 0, "message": message, "finish_reason": "stop"}], "usage": usage})
+            choices = [{"index": 0, "message": message, "finish_reason": "stop"}]
+            return _document({"choices": choices, "usage": usage, "timings": self.timings})
         wants_usage = (request.get("stream_options") or {}).get("include_usage")
         return 200, "text/event-stream", self._stream(tokens, usage if wants_usage else None)
 
@@ -171,7 +211,7 @@ class Server:
 
 
 def _document(document: object, status: int = 200) -> Response:
-    return status, "application/json", iter([json.dumps(document).encode()])
+    return status, "application/json", iter([json.dumps(document, separators=(",", ":")).encode()])
 
 
 class Handler(BaseHTTPRequestHandler):

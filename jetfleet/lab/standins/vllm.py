@@ -29,6 +29,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--kv-cache-dtype", choices=["auto", "bfloat16", "fp8", "fp8_e4m3", "fp8_e5m2"])
     parser.add_argument("--reasoning-parser", choices=["qwen3", "deepseek_r1"])
     parser.add_argument("--tool-call-parser", choices=["qwen3_coder", "qwen3_xml", "hermes"])
+    parser.add_argument("--runner", choices=["auto", "generate", "pooling", "draft"])
     parser.add_argument("--chat-template", type=argparse.FileType())
     for flag in ("--max-model-len", "--max-num-seqs", "--max-num-batched-tokens"):
         parser.add_argument(flag, type=int)
@@ -44,6 +45,9 @@ def start(options: argparse.Namespace) -> None:
     for model in filter(None, (options.model, options.speculative_config.get("model"))):
         if not Path(model, "config.json").exists():
             die(f"OSError: {model} is not a local folder, and offline mode is enabled")
+    longest = json.loads(Path(options.model, "config.json").read_text()).get("max_position_embeddings")
+    if longest and (options.max_model_len or 0) > longest:
+        die(f"User-specified max_model_len is greater than the derived max_model_len ({longest})")
     if options.load_format == "instanttensor":
         importlib.import_module("instanttensor")
     if options.trust_remote_code:
@@ -74,4 +78,9 @@ if __name__ == "__main__":
 
     keys = [key for key in [os.environ.get("VLLM_API_KEY")] if key]
     server = lab_chat.Server(names[0], accept, keys, chat_routes=("/v1/chat/completions", "/invocations"))
+    if options.runner == "pooling":
+        server.chat_routes, server.other_routes = (
+            (),
+            {"/v1/embeddings": lab_chat.embeddings, "/v1/rerank": lab_chat.ranking},
+        )
     server.listen(options.host, options.port).serve_forever()

@@ -18,9 +18,9 @@ PROVIDING = {
 }
 # These would start a server of their own.
 UNWANTED_UNITS = {"nginx-light": "nginx.service", "haproxy": "haproxy.service"}
-TENSORRT = "python3-libnvinfer"
+TENSORRT, TRTEXEC = "python3-libnvinfer", "libnvinfer-bin"
 # Builds and engines are named by the exact versions of these.
-PART_OF_THE_PLATFORM = ("cuda-toolkit-", TENSORRT)
+PART_OF_THE_PLATFORM = ("cuda-toolkit-", TENSORRT, TRTEXEC)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ AGENTS = ("build", "plan")
 
 
 def own_keys(name: str, api: Api | None, url: str, key: str, wanted: OpenCodeOptions) -> dict[str, Any]:
-    if not api or not api.context:
+    if not api or not api.context or api.task != "chat":
         raise HostError(f"OpenCode needs a model and its context.\nSet services.{name}.model and context.")
     if api.context < SMALLEST_CONTEXT or (api.max_input or api.context) < SMALLEST_PROMPT:
         raise HostError(

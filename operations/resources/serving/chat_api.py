@@ -1,12 +1,14 @@
 """How a service that serves a model is spoken to."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 from jetfleet.files.helper.serving.formats import ApiRecord
 
 QUESTION = "What is the capital of France?"
 CHAT_ROUTES = ("/health", "/v1/models", "/v1/chat/completions")
+Task = Literal["chat", "embeddings", "rerank"]
+ROUTES_OF_TASK = {"embeddings": (*CHAT_ROUTES[:2], "/v1/embeddings"), "rerank": (*CHAT_ROUTES[:2], "/v1/rerank")}
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Api:
     """By route: a request that has to succeed too."""
     tools_need: str | None = None
     """The setting without which the server refuses a request with tools, if that is unset."""
+    task: Task = "chat"
 
     @classmethod
     def of(cls, record: ApiRecord) -> "Api":
@@ -41,8 +44,9 @@ class Api:
     def adapted(self, request: dict[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in request.items() if name not in self.refused} | self.fields
 
-    def request(self, messages: list[dict[str, str]], think: bool = False, **options: Any) -> dict[str, Any]:
-        switch = {"enable_thinking": think} if self.thinking == "chat_template_kwargs" else think
+    def request(self, messages: list[dict[str, Any]], think: bool = False, **options: Any) -> dict[str, Any]:
+        forms = {"chat_template_kwargs": {"enable_thinking": think}, "reasoning_effort": "medium" if think else "none"}
+        switch = forms.get(self.thinking or "", think)
         thinking = {self.thinking: switch} if self.thinking else {}
         return self.adapted({"model": self.model, "messages": messages, "stream": True, **thinking, **options})
 

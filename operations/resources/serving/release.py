@@ -1,17 +1,19 @@
 """A release: everything that makes one version of a service, rendered."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
+from typing import cast
 
 from jetfleet.files.helper.core import layout
 from jetfleet.files.helper.host import docker
-from jetfleet.files.helper.serving.formats import GpuProof, HealthCheck, ReleaseRecord
+from jetfleet.files.helper.serving.formats import GpuProof, HealthCheck, ProbeRecord, ReleaseRecord
 from jetfleet.jetson.platform import Platform
 from jetfleet.operations.resources.host.user import User, gpu_user
 from jetfleet.operations.resources.serving import records
 from jetfleet.operations.resources.serving.access import BOARDS_TMP, Access
 from jetfleet.operations.resources.serving.chat_api import Api
+from jetfleet.operations.resources.serving.probes import Probe, of_task
 from jetfleet.operations.resources.store.folder import StoredFolder, paths_of
 from jetfleet.rendering import render
 from jetfleet.settings.secrets import Secret
@@ -30,7 +32,7 @@ CONTAINER_OPTIONS = (
 
 @dataclass(frozen=True)
 class Gate:
-    """How a release proves itself on the device. One with an API also has to stream an answer."""
+    """How a release proves itself on the device. One with an API also has to do its task."""
 
     seconds: int
     gpu: GpuProof | None = None
@@ -42,6 +44,7 @@ class Gate:
     """Whether all that it listens on has to be on loopback, and not only the service's port."""
     settling: int = 0
     """For a service with no check at all: the seconds for which it has to keep running."""
+    probes: tuple[Probe, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -111,7 +114,8 @@ class Release:
                 "settling": gate.settling,
                 "loopback": gate.loopback,
                 "every_port": gate.loopback and gate.every_port,
-                "request": api.trial if api else None,
+                "request": api.trial if api and api.task == "chat" else None,
+                "probes": [cast(ProbeRecord, asdict(each)) for each in (*(of_task(api) if api else ()), *gate.probes)],
                 "other_requests": api.other_trials if api else {},
                 "headers": api.headers if api else {},
                 "gpu": gate.gpu,

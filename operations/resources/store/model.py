@@ -16,8 +16,6 @@ from jetfleet.text import fingerprint
 class ModelFiles(StoredFolder[int]):
     name: str
     files: tuple[Blob, ...]
-    derived: int = 0
-    """The bytes of what its server makes of it."""
 
     @property
     def hashes(self) -> dict[str, str]:
@@ -57,7 +55,7 @@ class ModelFiles(StoredFolder[int]):
 
     def demands(self, found: FoundFolder[int]) -> Demands:
         if found.problems is None:
-            lacking = self.size + self.derived
+            lacking = self.size
         else:
             sizes = {file.name: file.size or 0 for file in self.files}
             damaged = [p for p in found.problems if p["problem"] in ("missing", "size") and p["file"] in sizes]

@@ -57,7 +57,12 @@ def build_engine(options: argparse.Namespace, is_new: bool) -> None:
         die(f"Cannot download {options.model}: offline mode is enabled")
     cache = Path(options.cache_dir, "engines") if is_new else Path.home() / ".cache/edgellm"
     engine = cache / f"{Path(options.model).name}-i{options.max_input_len}-b{options.max_batch_size}"
+    if is_new:
+        cache.mkdir(parents=True, exist_ok=True)
+        Path(f"{engine}.lock").write_text("")
     if (engine / "config.json").exists():
+        if is_new:
+            os.utime(engine)
         log(f"Using cached engine bundle: {engine}")
         return
     if not is_new and (engine / "model.onnx").exists():  # it trusts an export that was cut short
@@ -70,7 +75,7 @@ def build_engine(options: argparse.Namespace, is_new: bool) -> None:
     engine.mkdir(parents=True, exist_ok=True)
     (engine / "model.onnx").touch()
     log("Building the TensorRT engine")
-    time.sleep(lab_chat.LOAD_SECONDS)
+    time.sleep(lab_chat.build_seconds())
     (engine / "config.json").touch()
 
 
@@ -93,6 +98,7 @@ if __name__ == "__main__":
     options = parse(is_new)
     load_native()
     build_engine(options, is_new)
+    time.sleep(lab_chat.LOAD_SECONDS)
     name = (options.served_model_name or Path(options.model).name) if is_new else options.model
     server = lab_chat.Server(name, partial(accept, name)) if is_new else lab_chat.Server(name)
     server.is_garbled = lambda request: fuses_wrongly(version, options)

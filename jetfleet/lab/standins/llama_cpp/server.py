@@ -7,7 +7,9 @@ import os
 import re
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import NoReturn
 
 import lab_chat
 from lab_chat import die, log
@@ -31,6 +33,11 @@ OPTIONS: dict[str, tuple[str, str | None, str]] = {
     "LLAMA_ARG_FLASH_ATTN": ("-fa --flash-attn", "on|enabled|true|1|off|disabled|false|0|auto|-1", "auto"),
     "LLAMA_ARG_LOG_VERBOSITY": ("-lv --verbosity --log-verbosity", r"\d+", "3"),
     "LLAMA_ARG_ENDPOINT_METRICS": ("--metrics", None, ""),
+    "LLAMA_ARG_MMPROJ": ("-mm --mmproj", ".+", ""),
+    "LLAMA_ARG_EMBEDDINGS": ("--embedding --embeddings", None, ""),
+    "LLAMA_ARG_RERANKING": ("--rerank --reranking", None, ""),
+    "LLAMA_ARG_SPEC_DRAFT_MODEL": ("-md --model-draft", ".+", ""),
+    "LLAMA_ARG_SPEC_TYPE": ("--spec-type", ".+", "none"),
     "LLAMA_API_KEY": ("--api-key", ".*", ""),
 }
 
@@ -71,6 +78,29 @@ def offload(options: dict[str, str], arch: str) -> None:
         log(f"load_tensors: {'CUDA0' if layers and device != 'none' else 'CPU':>12} model buffer size =  1050.43 MiB")
 
 
+def refuse(status: int, message: str) -> Callable[[object], NoReturn]:
+    def refusing(request: object) -> NoReturn:
+        raise lab_chat.Refusal(status, message)
+
+    return refusing
+
+
+def beyond_chat(options: dict[str, str], behaviour: lab_chat.Server, arch: str) -> None:
+    embeds, ranks = options["LLAMA_ARG_EMBEDDINGS"], options["LLAMA_ARG_RERANKING"]
+    unsupported = refuse(501, "This server does not support it")
+    behaviour.other_routes["/v1/embeddings"] = lab_chat.embeddings if embeds else unsupported
+    behaviour.other_routes["/v1/rerank"] = lab_chat.ranking if ranks else unsupported
+    if embeds or ranks:
+        behaviour.accept = refuse(500, "the current context does not support logits computation")
+    if projector := options["LLAMA_ARG_MMPROJ"]:
+        lab_chat.load_gguf(projector)
+        behaviour.sees = True
+        log(f"clip_ctx: CLIP using {'CUDA0' if arch and lab_chat.gpu() else 'CPU'} backend")
+    if (draft := options["LLAMA_ARG_SPEC_DRAFT_MODEL"]) and options["LLAMA_ARG_SPEC_TYPE"] == "draft-simple":
+        lab_chat.load_gguf(draft)
+        behaviour.timings = {"draft_n": 9, "draft_n_accepted": 0 if "LAB_IS_BROKEN" in os.environ else 7}
+
+
 if __name__ == "__main__":
     options = read_options(sys.argv[2:])
     keys = [key for key in options["LLAMA_API_KEY"].split(",") if key]
@@ -85,6 +115,7 @@ if __name__ == "__main__":
     server = behaviour.listen(options["LLAMA_ARG_HOST"], int(options["LLAMA_ARG_PORT"]))
     offload(options, sys.argv[1])
     lab_chat.load_gguf(options["LLAMA_ARG_MODEL"])
+    beyond_chat(options, behaviour, sys.argv[1])
     # The real one fills its prompt cache as it is used, up to this size.
     lab_chat.hold_memory(300 + int(options["LLAMA_ARG_CACHE_RAM"]) << 20)
     log("listening on http://{}:{}".format(*server.server_address))

@@ -1,0 +1,1 @@
+"""The ollama runtime. It needs nothing but `jetfleet.plugin`, as a plugin would."""

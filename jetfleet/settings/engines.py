@@ -1,0 +1,61 @@
+"""A TensorRT engine, and the ONNX model that it is built from."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from jetfleet.settings.grants import AssetSetting
+from jetfleet.settings.values import Options, Text, as_list, matching
+
+Dimensions = Annotated[Text, matching(r"[1-9]\d{0,8}(x[1-9]\d{0,8})*", "a shape such as 1x3x640x640")]
+
+
+class Shape(Options):
+    min: Dimensions
+    opt: Dimensions
+    """The one that the engine is tuned for."""
+    max: Dimensions
+
+    @model_validator(mode="after")
+    def _in_order(self) -> "Shape":
+        least, best, most = ([int(n) for n in text.split("x")] for text in (self.min, self.opt, self.max))
+        if not (
+            len(least) == len(best) == len(most) and all(a <= b <= c for a, b, c in zip(least, best, most, strict=True))
+        ):
+            raise ValueError("needs the same dimensions in min, opt and max, each no smaller than the one before")
+        return self
+
+
+def _shape(value: object) -> object:
+    text = "x".join(map(str, value)) if isinstance(value, list | tuple) else value
+    return text if isinstance(text, dict | Shape) else dict.fromkeys(("min", "opt", "max"), text)
+
+
+class Engine(Options):
+    onnx: AssetSetting
+    """A path on the workstation, or a mapping as for an asset."""
+    weights: Annotated[tuple[AssetSetting, ...], BeforeValidator(as_list)] = ()
+    """The files in which the model keeps its weights, if it has any beside it."""
+    precision: Literal["fp32", "fp16", "bf16", "fp8", "int8"] | None = None
+    """The model's own unless set."""
+    shapes: dict[
+        Annotated[Text, matching(r"[^\s,']+", "the name of an input")],
+        Annotated[Shape, BeforeValidator(_shape, str | list[int] | Shape)],
+    ] = Field(default_factory=dict)
+    """For each dynamic input: one shape, or its min, opt and max."""
+    flags: tuple[Annotated[Text, matching(r"--\w+(=.*)?", "--NAME or --NAME=VALUE")], ...] = ()
+    """More options for trtexec."""
+
+    @model_validator(mode="after")
+    def _has_files(self) -> "Engine":
+        for asset in (self.onnx, *self.weights):
+            if asset.file and not asset.repo and asset.beside_inventory(asset.file).is_dir():
+                raise ValueError(f"has the folder {asset.file}; wanted a file")
+        return self
+
+
+def _engine(value: object) -> object:
+    return {"onnx": value} if isinstance(value, str) else value
+
+
+EngineSetting = Annotated[Engine, BeforeValidator(_engine, str | Engine)]

@@ -1,0 +1,118 @@
+"""A folder that a program makes on the board: an engine, or the content of archives."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from jetfleet.engine.connection import Job
+from jetfleet.engine.device import Device
+from jetfleet.engine.report import FoundBuild, Notes
+from jetfleet.engine.resource import Demands, Phase, Resource
+from jetfleet.files.helper.serving import making_room
+from jetfleet.files.helper.store import blobs, build_folder, generated
+from jetfleet.jetson.platform import Platform
+from jetfleet.link.wire import Query, call_of, query
+from jetfleet.operations.resources.host.packages import Packages
+from jetfleet.operations.resources.host.user import BUILDER, gpu_user
+from jetfleet.operations.resources.store.folder import FoundFolder, StoredFolder
+from jetfleet.pins.origins import Blob
+from jetfleet.text import fingerprint
+
+UNPACK = 'for archive; do tar --use-compress-program=zstd -xmf "$archive" -C out || exit; done'
+
+
+@dataclass(frozen=True)
+class Generated(StoredFolder[bool]):
+    """`command` runs unprivileged and detached, in a scratch folder, and fills the folder `keep` there."""
+
+    name: str
+    command: tuple[str, ...]
+    keep: str = "out"
+    env: Mapping[str, str] = field(default_factory=dict, hash=False)
+    inputs: tuple[StoredFolder, ...] = ()
+    packages: tuple[str, ...] = ()
+    downloads: tuple[Blob, ...] = ()
+    size: int = 0
+    gpu_of: Platform | None = None
+    """For what is made on the GPU. One board of each kind then makes it, and the others receive it."""
+    memory: int = 0
+    displaces: str | None = None
+    """The service that is stopped meanwhile, if `memory` is not available beside it."""
+    proof: tuple[str, ...] = ()
+    """A command that each board runs on the {RESULT}. What it prints has to match `proven_by`."""
+    proven_by: str = ""
+    faults: tuple[tuple[str, str], ...] = ()
+    """Patterns of lines that end the work, each with its message."""
+
+    phase = Phase.BUILD
+
+    @property
+    def path(self) -> str:
+        kind = self.gpu_of and (self.gpu_of.kind[:3], self.gpu_of.tensorrt)
+        digest = fingerprint(self.command, self.env, kind, [each.path for each in self.inputs])
+        return f"builds/{self.name.partition(' ')[0]}-{digest}"
+
+    @property
+    def label(self) -> str:
+        return self.name
+
+    def prerequisites(self) -> list[Resource]:
+        return [Packages(self.packages), gpu_user(BUILDER.name, self.gpu_of) if self.gpu_of else BUILDER]
+
+    def made_from(self) -> list[StoredFolder]:
+        return list(self.inputs)
+
+    def absence(self) -> str:
+        pause = f"; {self.displaces} is down while it is built, unless both fit in memory" if self.displaces else ""
+        return f"is missing (for TensorRT {self.gpu_of.tensorrt}{pause})" if self.gpu_of else "is missing"
+
+    def observe_extra(self) -> Query[bool]:
+        """Whether the board has begun to make it."""
+        return query(build_folder.started, self.path)
+
+    def demands(self, found: FoundFolder[bool]) -> Demands:
+        is_shared = bool(self.gpu_of)
+        downloads = self.downloads if found.is_lost else ()
+        return Demands(self.size * found.is_lost, downloads, self.path if is_shared else None, gpu=is_shared)
+
+    def notes(self, found: FoundFolder[bool]) -> Notes:
+        state = FoundBuild(self.path, is_sound=found.problems == [], is_begun=found.extra and found.is_lost)
+        return Notes(builds=[state] if self.gpu_of else [])
+
+    def create(self, device: Device) -> None:
+        def receive(sha256: str) -> None:
+            device.job(Job("unpack", self.label), generated.receive, self.path, BUILDER.name, sha256, self._recipe)
+
+        if self.gpu_of:
+            device.provide_build(self.path, self.label, lambda: self._make(device), receive)
+        else:
+            self._make(device)
+
+    def _make(self, device: Device) -> None:
+        name, work = f"build-{self.path.rpartition('-')[2]}", (self.path, BUILDER.name, self._recipe)
+        device.fetch(self.label, *self.downloads)
+        device.stop_jobs("build-", but=name)
+        if self.displaces:
+            trees = [each.path for each in self.inputs if each.path.startswith("apps/")]
+            job = Job(name, self.label, yielding=True, cleanup=call_of(making_room.resume, self.displaces))
+            device.job(job, making_room.build, *work, self.displaces, trees)
+        else:
+            device.job(Job(name, self.label, yielding=True), generated.make, *work)
+
+    @property
+    def _recipe(self) -> generated.Recipe:
+        return generated.Recipe(
+            command=list(self.command),
+            env=dict(self.env),
+            keep=self.keep,
+            proof=list(self.proof),
+            proven_by=self.proven_by,
+            faults=list(self.faults),
+            memory=self.memory,
+            downloads=[blob.sha256 for blob in self.downloads],
+        )
+
+
+def unpacked(name: str, archives: Sequence[Blob], size: int) -> Generated:
+    """Of .tar.zst files, one over the other."""
+    command = ("sh", "-c", UNPACK, "sh", *(blobs.path_of(archive.sha256) for archive in archives))
+    return Generated(name, command, packages=("zstd",), downloads=tuple(archives), size=size)

@@ -1,0 +1,45 @@
+"""The second file of a vision model."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import PlainSerializer, PlainValidator, TypeAdapter, ValidationInfo
+
+from jetfleet.engine.context import Context
+from jetfleet.pins import models
+from jetfleet.settings.sources import Model, ModelSetting
+
+SWITCHES = {"false": False, "no": False, "off": False, "true": True, "yes": True, "on": True}
+
+
+def _parsed(value: object, info: ValidationInfo) -> Model | bool:
+    model, folder = (info.data or {}).get("model"), (info.context or {}).get("folder", Path())
+    if str(value).lower() in SWITCHES:
+        return SWITCHES[str(value).lower()]
+    is_bare = isinstance(value, str) and "/" not in value and not (folder / value).exists()
+    if is_bare and isinstance(model, Model) and model.repo:
+        value = {"repo": model.repo, "revision": model.revision, "quant": value}
+    parsed: Model = TypeAdapter(ModelSetting).validate_python(value, context=info.context)
+    return parsed
+
+
+def _written(value: Model | bool) -> object:
+    return value if isinstance(value, bool) else value.model_dump(exclude_none=True)
+
+
+ProjectorSetting = Annotated[
+    Model | bool, PlainValidator(_parsed, json_schema_input_type=str | bool | Model), PlainSerializer(_written)
+]
+
+
+def pinned_projector(context: Context, model: Model, wanted: Model | bool) -> models.Weights | None:
+    if isinstance(wanted, Model):
+        return models.gguf(context.pins, wanted, context.settings)
+    return models.projector(context.pins, model, context.settings) if wanted else None
+
+
+def unpinned(context: Context, model: Model, wanted: Model | bool) -> list[str]:
+    if wanted is not True or not model.repo or "projector" in models.gguf(context.pins, model, context.settings).facts:
+        return []
+    fix = f"If it sees pictures, run jetfleet lock --upgrade {model.name}; if not, set mmproj: false."
+    return [f"{model.name} was pinned without a projector. {fix}"]
