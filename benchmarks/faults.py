@@ -14,7 +14,7 @@ import click
 
 from benchmarks.timing import table
 from jetfleet.lab.lab import Lab
-from tests.faults import drifts, interruptions, sequences
+from tests.faults import drifts, interruptions, races, sequences
 from tests.faults.scenarios import SCENARIOS
 
 MIXES_ON_A_BOARD = 15
@@ -39,6 +39,10 @@ def work(name: str, is_upgrade: bool, shard: int, given: dict[str, Any]) -> list
             cases = drifts.run(
                 own_lab(), Path(folder), range(first, first + min(MIXES_ON_A_BOARD, given["mixes"] - shard))
             )
+        elif name == "race":
+            cases = races.run(
+                own_lab(), Path(folder), range(first, first + min(MIXES_ON_A_BOARD, given["races"] - shard))
+            )
         elif name == "sequence":
             last = first + min(SEQUENCES_ON_A_FLEET, given["sequences"] - shard)
             cases = sequences.run(own_lab(), Path(folder), range(first, last))
@@ -57,6 +61,7 @@ def work(name: str, is_upgrade: bool, shard: int, given: dict[str, Any]) -> list
 @click.option("--half", multiple=True, type=click.IntRange(0, 1), default=[0, 1], help="Either half hits every step.")
 @click.option("--mixes", default=60, show_default=True, help="Of drift.")
 @click.option("--sequences", default=200, show_default=True, help="Of deploys, rollbacks and the like.")
+@click.option("--races", default=60, show_default=True, help="Of a repair with a deploy, a rollback or a power cut.")
 @click.option("--interruptions/--no-interruptions", "interrupts", default=True)
 @click.option("--workers", default=5, show_default=True)
 def main(scenario: tuple[str, ...], half: tuple[int, ...], interrupts: bool, workers: int, **given: Any) -> None:
@@ -64,6 +69,7 @@ def main(scenario: tuple[str, ...], half: tuple[int, ...], interrupts: bool, wor
     tasks = [(name, upgrade, shard) for upgrade in (False, True) for name in scenario for shard in half if interrupts]
     tasks += [("drift", False, first) for first in range(0, given["mixes"], MIXES_ON_A_BOARD)]
     tasks += [("sequence", False, first) for first in range(0, given["sequences"], SEQUENCES_ON_A_FLEET)]
+    tasks += [("race", False, first) for first in range(0, given["races"], MIXES_ON_A_BOARD)]
     with ProcessPoolExecutor(workers) as pool:
         records = [record for done in [pool.submit(work, *task, given) for task in tasks] for record in done.result()]
     for key in ("scenario", "fault"):

@@ -25,6 +25,7 @@ BUILT_IN = {
         "venvs": "jetfleet.operations.sections.venvs:Venvs",
         "services": "jetfleet.operations.sections.services:Services",
         "opencode": "jetfleet.operations.sections.opencode:OpenCode",
+        "upkeep": "jetfleet.operations.sections.upkeep:UpkeepSection",
         "endpoint": "jetfleet.operations.sections.endpoint:EndpointSection",
     },
     HELPERS: {"helper": "jetfleet.files.helper", "plugin": "jetfleet.plugin.device"},

@@ -16,7 +16,9 @@ from huggingface_hub import hf_hub_download, snapshot_download
 from uv import find_uv_bin
 
 from jetfleet.jetson.tables import OPENCODE_PACKAGES, OPENCODE_VERSION
+from jetfleet.lab.boards import DEBIAN_12
 from jetfleet.lab.content import REAL_CHECKPOINT, REAL_CHECKPOINT_COMMIT, real_source
+from jetfleet.lab.image import layer
 from jetfleet.text import fingerprint
 
 PYTHON = sys.executable
@@ -184,6 +186,11 @@ def _converter(folder):
     unpack = ["tar", "-xf", real_source(), "-C", folder, "--strip-components=2", "--wildcards", "*/vendor/llama.cpp"]
     subprocess.run(unpack, check=True)
     return [python, folder / "llama.cpp/convert_hf_to_gguf.py", "--outtype=f16"]
+
+
+def prometheus():
+    """The folder of Debian's prometheus, promtool and node exporter."""
+    return layer(DEBIAN_12, "prometheus", "prometheus-node-exporter") / "root/usr/bin"
 
 
 def ollama():

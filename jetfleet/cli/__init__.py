@@ -7,7 +7,21 @@ import sys
 
 import click
 
-from jetfleet.cli import bench, changing, chat, doctor, everyday, history, lab, locking, logs, offline, status, trust
+from jetfleet.cli import (
+    bench,
+    changing,
+    chat,
+    doctor,
+    everyday,
+    history,
+    lab,
+    locking,
+    logs,
+    offline,
+    status,
+    trust,
+    upkeep,
+)
 from jetfleet.cli.options import BAD_USAGE, FAILED, INTERRUPTED
 from jetfleet.errors import InventoryError, JetfleetError
 
@@ -34,6 +48,7 @@ for command in (
     *LIVE,
     *changing.COMMANDS,
     *everyday.COMMANDS,
+    *upkeep.COMMANDS,
     *lab.COMMANDS,
 ):
     jetfleet.add_command(command)

@@ -49,11 +49,18 @@ def plan(**given: Any) -> int:
 @click.option("--retry", is_flag=True, help="Try a release again that a board has gone back from.")
 @options.ignore_unreachable
 @click.option("--reboot", is_flag=True, help="Reboot the boards whose system settings need it, wave by wave.")
+@click.option("--watch", is_flag=True, help="Keep running, and bring each board up to date when it comes back.")
+@click.option(
+    "--interval", type=click.FloatRange(0.1), default=30, show_default=True, help="Seconds between looks, with --watch."
+)
+@click.option("--among", multiple=True, hidden=True, help="The hosts of one round of --watch.")
 @options.diff
 @options.verify
 @options.parallel
 @options.as_json
-def deploy(yes: bool, batch: str | None, max_failures: str, canary: bool, **given: Any) -> int:
+def deploy(
+    yes: bool, batch: str | None, max_failures: str, canary: bool, watch: bool, interval: float, **given: Any
+) -> int:
     """Show the plan, then apply it: canaries, then waves.
 
     DEPLOY_FILE is a deploy.py that imports jetfleet, beside the inventory or one folder up, unless you name one.
@@ -62,6 +69,15 @@ def deploy(yes: bool, batch: str | None, max_failures: str, canary: bool, **give
     Example: jetfleet deploy inventory/fleet.yml --batch 10 --max-failures 2
     """
     pace = start.pace(batch, max_failures, canary)
+    if among := given.pop("among"):
+        given["limit"] = among
+    elif watch:
+        if not yes or given["as_json"] or given["retry"]:
+            raise click.UsageError("--watch needs --yes, and does not go with --json or --retry.")
+        runner = start.runner(**given, deploys=True, reads_secrets=True, all_at_once=True, connect_seconds=3)
+        from jetfleet.cli.standing import keep_deploying
+
+        keep_deploying(runner, given["inventory"], pace, interval)
     return start.runner(**given, must_ask=not yes, deploys=True, reads_secrets=True, pins_up_front=True).change(pace)
 
 

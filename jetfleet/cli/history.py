@@ -67,7 +67,7 @@ def runs_of(histories: Mapping[str, list["Entry"]]) -> list[dict[str, Any]]:
                 entry.get("run") or (name, start), about | {"order": entry.get("order", 0), "hosts": {}}
             )
             host = run["hosts"].setdefault(name, {"result": None, "changes": [], "error": None})
-            if entry["event"] == "started":
+            if entry["event"] != "announced" and "changes" in entry:
                 host["changes"] = [{"resource": c["resource"], "reason": c["reason"]} for c in entry["changes"]]
             if host["result"] != "went back" and entry["event"] != "switched":
                 host["result"], host["error"] = RESULTS.get(entry["event"], entry["event"]), entry.get("error")

@@ -185,7 +185,12 @@ class Runner:
         if self.as_json:
             hosts = {name: self._as_json(name, outcome) for name, outcome in outcomes.items()}
             options.print_json(
-                {"hosts": hosts} | ({"deploy_file": self.file and str(self.file.path)} if self._given.deploys else {})
+                {"hosts": hosts}
+                | (
+                    {"deploy_file": self.file and str(self.file.path), "canaries": self._rollout.canaries}
+                    if self._given.deploys
+                    else {}
+                )
             )
         return self.exit_code()
 
@@ -214,6 +219,7 @@ class Runner:
             "memory": outcome.budget and outcome.budget.as_json(),
             "disk": {"needed": outcome.disk_needed, "free": outcome.free_disk},
             "pending_reboot": outcome.pending_reboot,
+            "reached_switch": outcome.reached_switch,
             "answers": outcome.answers,
             "error": outcome.error,
             "log": str(log) if log.exists() else None,

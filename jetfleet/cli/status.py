@@ -21,6 +21,9 @@ CONNECT_SECONDS = 3
 COMPARE_SECONDS = 60
 WELL = ("healthy", "busy")
 NOTES = {
+    "repairs": "repaired",
+    "unmended": "upkeep cannot mend",
+    "paused": "upkeep is paused",
     "behind": "behind the inventory",
     "left": "left as it is",
     "not_compared": "not compared, for want of the secret",

@@ -13,7 +13,7 @@ from pyinfra.api import Host
 
 from jetfleet.engine.report import Reporter, Step
 from jetfleet.errors import HostError, Unreachable
-from jetfleet.files.helper.core import calls, jobs, lock, process
+from jetfleet.files.helper.core import calls, jobs, lock, process, systemd
 from jetfleet.files.helper.core.calls import Call
 from jetfleet.files.helper.core.typed import Progress
 from jetfleet.files.helper.host import reboot
@@ -25,9 +25,9 @@ from jetfleet.text import printable
 P = ParamSpec("P")
 R = TypeVar("R")
 
+# A repair that takes longer gives way to a run.
+REPAIR_SECONDS = 20
 REBOOT_SECONDS = 600
-# These are named by what they make, so a later run may simply join them. Any other job has to end before it looks.
-JOINABLE_JOBS = ("fetch-", "build-")
 
 
 @dataclass(frozen=True)
@@ -129,10 +129,12 @@ class Connection:
         return partial(self.report, subject)
 
     def lock(self, who: str, seconds: int) -> None:
-        deadline = time.monotonic() + seconds
+        began, deadline = time.monotonic(), time.monotonic() + seconds
         while holder := self.call(lock.acquire, who, datetime.now(timezone.utc).strftime("%Y-%m-%d %H:%M:%S UTC")):
             held = f"held by {holder['who']} since {holder['since']}"
-            if time.monotonic() >= deadline:
+            if holder["who"] == lock.UPKEEP and time.monotonic() >= min(deadline, began + REPAIR_SECONDS):
+                self.call(systemd.stop, lock.UPKEEP_UNIT)
+            elif time.monotonic() >= deadline:
                 raise HostError(
                     f"The device's lock is {held}.\nRun again when that run has ended, or raise lock_timeout."
                 )
@@ -141,7 +143,7 @@ class Connection:
         self._locking = partial(self.lock, who, seconds)
         self._joinable.clear()
         for job in self.call(jobs.running):
-            if job.startswith(JOINABLE_JOBS):
+            if job.startswith(jobs.JOINABLE):
                 self._joinable.add(job)
             else:
                 self._let_finish(job)

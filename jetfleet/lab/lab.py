@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -119,7 +120,9 @@ class Lab(Site):
         (self.folder / "faults.new").rename(self.folder / "faults.json")
 
     def _make_folder(self) -> None:
-        self.inventory.mkdir(mode=0o700, parents=True)
+        while not self.inventory.exists():
+            with suppress(FileNotFoundError):  # another lab that ends takes the empty folder above with it
+                self.inventory.mkdir(mode=0o700, parents=True)
         (self.folder / "devices").mkdir(mode=0o700)
         (self.folder / "devices.json").write_text("{}")
         (self.inventory / "password").write_text(secrets.token_urlsafe(12))

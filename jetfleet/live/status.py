@@ -1,12 +1,10 @@
-from dataclasses import asdict
 from typing import Any
 
 from jetfleet.engine.visit import Visit
 from jetfleet.errors import JetfleetError, Unreachable
-from jetfleet.files.helper.host import board
+from jetfleet.files.helper.host import board, tegrastats
 from jetfleet.files.helper.serving import endpoint, haproxy
-from jetfleet.files.helper.upkeep import watch
-from jetfleet.jetson import tegrastats
+from jetfleet.files.helper.upkeep import logbook, watch
 from jetfleet.jetson.platform import readable
 from jetfleet.link.wire import both, query
 from jetfleet.text import printable
@@ -15,8 +13,8 @@ NOT_DEPLOYED = {"model": None, "release": None, "health": "not deployed", "uptim
 
 
 def read(visit: Visit) -> dict[str, Any]:
-    (facts, found), end = visit.device.ask(
-        both(both(query(board.observe), query(watch.status)), query(endpoint.observe))
+    (facts, found), (end, upkeep) = visit.device.ask(
+        both(both(query(board.observe), query(watch.status)), both(query(endpoint.observe), query(logbook.summary)))
     )
     tasks = [task for task in visit.tasks if not task.is_conditional]
     wanted = tasks[-1].settings.services if tasks else {}
@@ -30,7 +28,8 @@ def read(visit: Visit) -> dict[str, Any]:
         "services": services,
         "endpoint": _pools(end),
         "memory": {"used": found["memory_total"] - found["memory_available"], "total": found["memory_total"]},
-        **asdict(tegrastats.parse(found["tegrastats"] or "")),
+        **tegrastats.parse(found["tegrastats"])._asdict(),
+        **{key: [printable(line, visit.run.secrets) for line in lines] for key, lines in upkeep.items()},
         "power_mode": found["power_mode"],
     }
 

@@ -3,7 +3,7 @@
 import graphlib
 from typing import Annotated, Any, Generic, Literal, NamedTuple, TypeVar
 
-from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 
 from jetfleet.settings.expose import Expose, Opening
 from jetfleet.settings.grants import Grants
@@ -140,6 +140,22 @@ class Removed(NamedTuple):
 ServiceT = TypeVar("ServiceT", bound=ServiceSettings)
 
 
+class UpkeepSettings(Options):
+    repair: bool = True
+    """Whether the board puts back what was deployed."""
+    watchdog: bool | None = None
+    """Whether it restarts a model server that hangs. As repair unless set."""
+    metrics: bool = True
+    every: Annotated[Number, Field(ge=1, le=86400)] = 60
+    """Seconds between passes."""
+    hung_after: Annotated[Number, Field(ge=1, le=86400)] = 120
+    """Seconds with no answer and no progress, after which a server counts as hung."""
+
+
+def _upkeep(value: object) -> object:
+    return {"true": {}, "yes": {}, "false": None, "no": None}.get(str(value).lower(), value)
+
+
 class HostSettings(Options, Generic[ServiceT]):
     requires: Requires = Requires()
     services: dict[ServiceName, ServiceT] = Field(default_factory=dict)
@@ -148,6 +164,8 @@ class HostSettings(Options, Generic[ServiceT]):
     opencode: OpenCodeSettings | None = None
     endpoint: Opening | None = None
     """Makes this host one address for every exposed service of the inventory."""
+    upkeep: Annotated[UpkeepSettings | None, BeforeValidator(_upkeep, bool | UpkeepSettings | None)] = None
+    """Has the board repair itself and write metrics, from a timer."""
     delivery: Literal["device", "workstation"] = "device"
     """Who downloads sources, models, wheels and images."""
     mirrors: Mirrors = Mirrors()

@@ -80,6 +80,7 @@ class LlamaCpp(OnLlamaCpp):
             headers=self.key_headers(),
             routes=routes,
             task=self.task,
+            metrics="/metrics",
         )
 
     def _is_given(self, *names: str) -> bool:
@@ -109,6 +110,8 @@ class LlamaCpp(OnLlamaCpp):
         build = self.build(context.board, source, self.source.subdir, "llama-server", "llama-server")
         server = (f"{build.folder}/llama-server", "--model", model.first_file)
         env, more, checks = self._environment(context.board), dict[str, ModelFiles](), list[probes.Probe]()
+        if context.settings.upkeep:
+            env["LLAMA_ARG_ENDPOINT_METRICS"] = "1"
         if projector := pinned_projector(context, self.model, self._wanted_projector):
             more["mmproj"] = ModelFiles(projector.names[0], projector.files)
             env["LLAMA_ARG_MMPROJ"] = more["mmproj"].first_file

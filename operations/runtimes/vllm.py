@@ -115,7 +115,15 @@ class Vllm(Runtime):
     def api(self) -> Api:
         name, parser = self.served_name or self.model.name, None if self.tool_call_parser else "tool_call_parser"
         routes = ROUTES_OF_TASK.get(self.task, ROUTES)
-        return Api(name, self._length, headers=self.key_headers(), routes=routes, tools_need=parser, task=self.task)
+        return Api(
+            name,
+            self._length,
+            headers=self.key_headers(),
+            routes=routes,
+            tools_need=parser,
+            task=self.task,
+            metrics="/metrics",
+        )
 
     @property
     def _length(self) -> int | None:

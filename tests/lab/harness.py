@@ -197,7 +197,9 @@ class Fleet:
         """On a bare board, a first deploy has work for apt."""
         installed = ["ninja-build"] * (not bare) + ["docker.io"] * with_docker
         installed += ["nginx-light", "haproxy"] * with_proxies
-        boards = [Board(device) for device in self.lab.add(*kinds, installed=installed, in_memory=in_memory, debian=debian)]
+        boards = [
+            Board(device) for device in self.lab.add(*kinds, installed=installed, in_memory=in_memory, debian=debian)
+        ]
         self.boards += boards
         self.hosts.update({board.name: {"ansible_host": board.address} for board in boards})
         return boards if len(boards) > 1 else boards[0]

@@ -124,8 +124,9 @@ def test_boards_come_and_go_and_freeze_behind_two_endpoints(fleet):
     assert load.failures == [] and served.pool() == {"ready": 2, "boards": 2}
 
     added.run(f"kill -STOP {added.pid()}")
-    eventually(lambda: served.pool()["ready"] == 1)
-    with Load([served.address(served.server)] * 4) as load:
+    address, down = served.address(served.server), rf'status{{proxy="service.chat",server="{added.name}.*"DOWN"}} 1'
+    eventually(lambda: re.search(down, ask(address, "/metrics", content=None)[1]))
+    with Load([address] * 4) as load:
         time.sleep(3)
     assert load.failures == [] and max(load.first_tokens) < 10
 
@@ -139,10 +140,10 @@ def test_service_moves_and_gains_tls_behind_an_endpoint_that_is_a_board_too(flee
     fleet.on(first, endpoint=served.endpoint, services={"files": files})
     fleet.on(second, services={"chat": None})
     fleet.deploy()
-    served.expose["tls"] = "auto"
+    address, served.expose["tls"] = served.address(served.server), "auto"
     fleet.deploy("--service", "chat")
     assert set(fleet.plan().statuses.values()) == {"converged"} and served.pool()["ready"] == 1
-    with Load([served.address(served.server)] * 2) as load:
+    with Load([address] * 2) as load:
         fleet.on(first, services={"chat": None, "files": files})
         fleet.on(second, services={})
         fleet.deploy()

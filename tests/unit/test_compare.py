@@ -17,6 +17,7 @@ from jetfleet.operations.resources.host import system
 from jetfleet.operations.resources.host.docker import Docker
 from jetfleet.operations.resources.host.obstacles import NoObstacles
 from jetfleet.operations.resources.host.packages import Packages
+from jetfleet.operations.resources.host.upkeep import NoUpkeep, Upkeep
 from jetfleet.operations.resources.host.user import User
 from jetfleet.operations.resources.opencode.setup import OpenCodeProgram, OpenCodeSetup
 from jetfleet.operations.resources.serving.aims import Aim
@@ -83,6 +84,7 @@ def serving(*states, holders=(), **gateway):
 AS_IT_IS, EXPOSED = found.standing(LIVE), found.standing(LIVE, LISTENER)
 WELL, NEW = found.service(LIVE), found.service(LIVE, record=None, unit_file=None, current=None)
 # A line that starts with ! is a refusal.
+KEPT = {"settings": {"every": 9}, "kept": {}, "troubles": []}
 ENDPOINT = Endpoint(LISTENER, (), Peers())
 CASES = [
     (Packages(("a", "b")), [], []),
@@ -219,6 +221,10 @@ CASES = [
     (services(c=EXPOSED), serving(holders=[None], troubles=["is not running"]), ["~ gateway is not running"]),
     (services(Aim("c", LIVE), c=EXPOSED), serving(WELL, exists=True), ["- gateway no service is exposed"]),
     (services(Aim("c", LIVE, LISTENER), c=AS_IT_IS), serving(WELL, holders=[STRANGER]), ["! Port 8443 is taken"]),
+    (NoUpkeep(), True, ["- upkeep is removed"]),
+    (Upkeep({"every": 9}, {}), {"settings": None}, ["+ upkeep is not set up"]),
+    (Upkeep({"every": 9}, {}), KEPT, []),
+    (Upkeep({"every": 5}, {"headless": []}), KEPT, ["~ upkeep gets another every; is to keep system.headless"]),
     (NoEndpoint(), {"exists": True}, ["- endpoint is removed"]),
     (ENDPOINT, ({"record": None, "servers": {}}, ("2.6.12", None)), ["+ endpoint is not set up"]),
     (ENDPOINT, ({"record": None, "servers": {}}, ("2.0.33", None)), ["! This host's HAProxy is 2.0.33"]),

@@ -2,7 +2,7 @@
 
 import pytest
 
-from jetfleet.operations.resources.serving import drift
+from jetfleet.files.helper.serving import drift
 from tests.unit import found
 from tests.unit.boards import release_of
 from tests.unit.found import file, process

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jetfleet.jetson.tegrastats import parse
+from jetfleet.files.helper.host.tegrastats import parse
 
 START = "01-02-2027 10:00:00 RAM 900/7620MB (lfb 3x4MB) SWAP 10/3810MB (cached 0MB) IRAM 0/252kB CPU [2%@729,off] "
 LINES = {

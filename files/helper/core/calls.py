@@ -35,9 +35,13 @@ def run(call: Call, *first: object) -> Any:
 
 def batch(calls: List[Call]) -> List[Any]:
     """Runs calls that only read."""
+    return together(lambda: [run(call) for call in calls])
+
+
+def together(read: Callable[[], T]) -> T:
     _memos.append({})
     try:
-        return [run(call) for call in calls]
+        return read()
     finally:
         _memos.pop()
 

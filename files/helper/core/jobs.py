@@ -24,6 +24,8 @@ ExecStopPost=-/bin/sh -c "[ ! -e job.json ] || exec {finish}"
 # When memory runs out the kernel should take a compiler, not the model that is serving, and the job should live to
 # say so. systemd 237 ignores OOMPolicy, and behaves this way anyhow.
 YIELDING = "Nice=10\nOOMScoreAdjust=500\nOOMPolicy=continue\n"
+# These are named by what they make, so a later run may simply join them. Any other job has to end before it looks.
+JOINABLE = ("fetch-", "build-")
 POLL_SECONDS = 0.03
 
 

@@ -9,6 +9,8 @@ from typing import ContextManager, Iterator, Optional
 from . import fs, layout
 from .typed import TypedDict
 
+UPKEEP, UPKEEP_UNIT = "the board's own upkeep", "jetfleet.upkeep.service"
+
 
 class Holder(TypedDict):
     who: str
@@ -27,6 +29,21 @@ def acquire(who: str, since: str) -> Optional[Holder]:
     os.ftruncate(descriptor, 0)
     os.write(descriptor, json.dumps({"who": who, "since": since}).encode())
     return None
+
+
+@contextmanager
+def unless_taken(who: str) -> Iterator[bool]:
+    """Says whether it has got the lock, which it then holds until the block ends."""
+    with open(os.open(layout.volatile("lock"), os.O_RDWR | os.O_CREAT, 0o600), "w") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            yield False
+            return
+        file.truncate()
+        file.write(json.dumps({"who": who, "since": "just now"}))
+        file.flush()
+        yield True
 
 
 def switching() -> ContextManager[None]:

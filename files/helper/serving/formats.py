@@ -56,6 +56,7 @@ class GateRecord(_GateOptions):
 
 class _ApiOptions(TypedDict, total=False):
     task: str
+    metrics: Optional[str]
     max_input: Optional[int]
     shares_context: bool
     fields: Json

@@ -111,23 +111,23 @@ def _outlast_crashes(service: Service, invocation: str, progress: Progress) -> N
 
 
 def complete(port: int, gate: GateRecord, chat: Json) -> str:
-    with _asked(port, gate, "/v1/chat/completions", chat, "a chat request") as response:
+    with asked(port, gate, "/v1/chat/completions", chat, "a chat request") as response:
         answer = read_stream(response, time.monotonic() + gate["seconds"])
     for route, request in gate.get("other_requests", {}).items():
-        with _asked(port, gate, route, request, route) as response:
+        with asked(port, gate, route, request, route) as response:
             json.loads(response.read().decode())
     return answer
 
 
 def examine(port: int, gate: GateRecord, probe: ProbeRecord) -> None:
-    with _asked(port, gate, probe["route"], probe["request"], probe["route"]) as response:
+    with asked(port, gate, probe["route"], probe["request"], probe["route"]) as response:
         wrong = answers.fault(probe["judge"], response.read(1 << 24).decode(errors="replace"), probe["pattern"])
     if wrong:
         raise Failure(f"{probe['failure']} ({masking.mask(wrong)})")
 
 
 @contextmanager
-def _asked(
+def asked(
     port: int, gate: GateRecord, route: str, request: Optional[Json], what: str
 ) -> Iterator[http.client.HTTPResponse]:
     connection = http.client.HTTPConnection("127.0.0.1", port, timeout=gate["seconds"])

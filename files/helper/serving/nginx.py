@@ -13,6 +13,7 @@ USER = "jetfleet_gateway"
 SOCKET = "/run/jetfleet.gateway/id.sock"
 DETOURS = "/run/jetfleet.detours"
 READY = "/jetfleet/ready"
+METRICS, METRICS_FILE = "/jetfleet/metrics", "/var/lib/prometheus/node-exporter/jetfleet.prom"
 # Under this path a connection is kept, for the requests that an endpoint can send again if it has just been closed.
 KEPT = "/jetfleet/kept"
 UNIT = f"""# Written by jetfleet. Edits and drop-ins are undone by the next run.
@@ -103,6 +104,23 @@ SERVER = """
             if (-e %(detours)s/%(service)s.away) { return 404; }
             proxy_pass http://unix:%(socket)s;
         }
+        location = %(metrics)s {
+            if (!-f %(metrics_file)s) { return 404; }
+            default_type "text/plain; version=0.0.4";
+            ssi on;
+            ssi_types *;
+            return 200 '<!--# include virtual="%(metrics)s/board" --><!--# include virtual="%(metrics)s/own" -->';
+        }
+        location = %(metrics)s/board { internal; alias %(metrics_file)s; }
+        location = %(metrics)s/none { internal; return 200 ""; }
+        location = %(metrics)s/own {
+            internal;
+            proxy_pass_request_headers off;
+            proxy_read_timeout 3s;
+            proxy_intercept_errors on;
+            error_page 400 401 403 404 500 501 502 503 504 = %(metrics)s/none;
+            proxy_pass http://unix:%(socket)s:%(metrics)s;
+        }
         # Each passes its own path on, so the back end never sees one that only looks like it.
 %(routes)s    }
 """
@@ -142,6 +160,10 @@ server {
         proxy_intercept_errors on;
         error_page 400 401 403 404 405 500 501 = @listens;
         proxy_pass http://127.0.0.1:$port;
+    }
+    location = %(metrics)s {
+        if ($metrics = "") { return 404; }
+        proxy_pass http://127.0.0.1:$port$metrics;
     }
     location @listens { return 204; }
     location / { proxy_pass http://127.0.0.1:$port; }
@@ -191,7 +213,9 @@ def target(release: Optional[ReleaseRecord]) -> str:
     health = release["gate"]["health"].get("path", "") if release else "/"
     path = re.sub(r"[^\w/?=&%.~-]", lambda match: "%%%02X" % ord(match.group()), health)
     models = " ".join(map(tag_of, models_of(release and release["api"])))
-    return f'set $port {(release and release["port"]) or 1}; set $health "{path}"; set $models "{models}";'
+    metrics = (release and release["api"] and release["api"].get("metrics")) or ""
+    port = (release and release["port"]) or 1
+    return f'set $port {port}; set $health "{path}"; set $models "{models}"; set $metrics "{metrics}";'
 
 
 def models_of(api: Optional[ApiRecord]) -> List[str]:
@@ -241,6 +265,10 @@ def _server(service: str, listener: Listener, certificate: str) -> str:
         ROUTE % {"match": "^~" if route.endswith("*") else "=", "path": route.rstrip("*"), **_names(service)}
         for route in listener["routes"]
     ]
+    if not any(
+        route == "/metrics" or (route[-1] == "*" and "/metrics".startswith(route[:-1])) for route in listener["routes"]
+    ):
+        routes.append(f"        location = /metrics {{ rewrite ^ {METRICS} last; }}\n")
     # Byte by byte, so that nothing in a key means anything to nginx.
     keys = [
         {"key": "".join(f"\\x{byte:02x}" for byte in key.encode()), "token": token_of(key)} for key in listener["keys"]
@@ -262,6 +290,8 @@ def _names(service: str) -> Dict[str, str]:
         "detours": DETOURS,
         "ready": READY,
         "kept": KEPT,
+        "metrics": METRICS,
+        "metrics_file": METRICS_FILE,
     }
 
 

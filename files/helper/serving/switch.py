@@ -1,6 +1,6 @@
 """Changing what a device serves. Runs as a job, so that it ends in a proven state with or without the workstation."""
 
-from typing import Dict, List
+from typing import Dict, List, Optional
 
 from ..core import fs, jobs, layout, lock, process, secrets_seen, systemd
 from ..core.errors import Failure
@@ -32,17 +32,17 @@ def apply(progress: Progress, repairs: List[Repair], steps: List[Step], run: Run
     result = attempt.no_result()
     with lock.switching():
         expected = {step["service"]: step["leaving"] for step in steps}
-        expected.update({repair["release"]["service"]: repair["release"]["id"] for repair in repairs})
+        expected.update({each["release"]["service"]: each["release"]["id"] for each in repairs})
         for name in (name for name, release in expected.items() if Service(name).state()["current"] != release):
             raise Failure(f"service {name} has gone to another release since the plan. Run again.")
         Handover(progress).finish()  # whatever an earlier switch has left
         for step in steps:
             secrets_seen.remember(releases.secrets_of(step["release"]).values() if step["release"] else [])
             secrets_seen.remember(step["listener"]["keys"] if step["listener"] else [])
-        actions = {repair["release"]["service"]: repair["process"] for repair in repairs}
-        for release in trial.in_starting_order([repair["release"] for repair in repairs]):
+        actions = {each["release"]["service"]: each["process"] for each in repairs}
+        for release in trial.in_starting_order([each["release"] for each in repairs]):
             try:
-                result["answers"].update(_repair(release, actions[release["service"]], progress))
+                result["answers"].update(repair(release, actions[release["service"]], progress))
             except Failure as failure:
                 result["errors"].append(f"service {release['service']}: {failure}")
         if steps:
@@ -112,7 +112,9 @@ def _require_way_back(service: Service, progress: Progress) -> None:
             )
 
 
-def _repair(release: ReleaseRecord, wanted: str, progress: Progress) -> Dict[str, str]:
+def repair(
+    release: ReleaseRecord, wanted: str, progress: Progress, drain_seconds: Optional[int] = None
+) -> Dict[str, str]:
     service = Service(release["service"])
     has_changed = service.install(release)
     unit = systemd.show(service.unit, services.PROPERTIES)
@@ -131,7 +133,8 @@ def _repair(release: ReleaseRecord, wanted: str, progress: Progress) -> Dict[str
     try:
         with disk_reserve.held(wanted == "restart" and _is_running(service)):
             if wanted == "restart":
-                handover.drain([service], {service.name: release.get("drain_seconds", DRAIN_SECONDS)})
+                seconds = release.get("drain_seconds", DRAIN_SECONDS) if drain_seconds is None else drain_seconds
+                handover.drain([service], {service.name: seconds})
                 trial.restart(service)
             return {service.name: gate.prove(release, progress, is_repair=True)}
     finally:

@@ -11,7 +11,19 @@ from ..serving import data
 from ..serving.releases import Service
 from ..store import roots, store
 
-FOLDERS = ("downloads", "work", "services", "logs", "set-aside", "gateway", "endpoint", "tls", "originals", "probation")
+FOLDERS = (
+    "downloads",
+    "work",
+    "services",
+    "logs",
+    "set-aside",
+    "gateway",
+    "endpoint",
+    "tls",
+    "originals",
+    "probation",
+    "upkeep",
+)
 FILES = (
     "format.json",
     "history.jsonl",

@@ -1,12 +1,11 @@
 """A board as it runs. Nothing here writes."""
 
 import re
-import subprocess
 from typing import Dict, Optional
 
 from ..core import process, systemd
 from ..core.typed import TypedDict
-from ..host import power
+from ..host import power, tegrastats
 from ..serving import gateway, releases, services
 from ..serving.formats import ReleaseRecord
 
@@ -24,7 +23,7 @@ class Status(TypedDict):
     services: Dict[str, ServiceStatus]
     memory_total: int
     memory_available: int
-    tegrastats: Optional[str]
+    tegrastats: str
     power_mode: Optional[str]
 
 
@@ -39,7 +38,7 @@ def status() -> Status:
         "services": service_statuses(),
         "memory_total": process.memory("MemTotal"),
         "memory_available": process.memory("MemAvailable"),
-        "tegrastats": _tegrastats(),
+        "tegrastats": tegrastats.read(),
         "power_mode": power.current(),
     }
 
@@ -70,14 +69,3 @@ def _service(record: ReleaseRecord) -> ServiceStatus:
         "uptime": (process.now()[1] - int(unit["ExecMainStartTimestampMonotonic"])) // 1000000 if is_running else None,
         "restarts": int(unit.get("NRestarts") or 0),
     }
-
-
-def _tegrastats() -> Optional[str]:
-    """It never ends by itself, and on a pipe it may hold its lines back."""
-    command = ["timeout", "3", "stdbuf", "-oL", "tegrastats", "--interval", "100"]
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=process.environment()
-    ) as child:
-        line = next(iter(child.stdout or ()), b"")
-        child.terminate()
-    return line.decode(errors="replace").strip() or None

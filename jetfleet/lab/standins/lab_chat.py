@@ -1,7 +1,7 @@
 """What the stand-in servers share: an OpenAI-style chat route, and the lab's GPU. On a device it is `lab_chat`.
 
 LAB_LOAD_SECONDS makes a model take that long to load, LAB_TOKEN_SECONDS paces its tokens, and LAB_ANSWER replaces them.
-LAB_SLOTS is how many answers it works on at once.
+LAB_SLOTS is how many answers it works on at once. After SIGUSR1 it hangs, with its health check still green.
 """
 
 import base64
@@ -9,6 +9,7 @@ import ctypes
 import json
 import os
 import re
+import signal
 import socket
 import sys
 import threading
@@ -26,6 +27,9 @@ GARBAGE = [" ocean", "ifdef", " Zug", " of", "));"]
 TOPICS = ("guitar|music", "France|Paris", "tax")
 LOAD_SECONDS = float(os.environ.get("LAB_LOAD_SECONDS", 0.2))
 SLOTS = threading.Semaphore(int(os.environ.get("LAB_SLOTS", 4)))
+WORKING, TOKENS = threading.Event(), list[str]()
+WORKING.set()
+signal.signal(signal.SIGUSR1, lambda *_: WORKING.clear())
 CLAIMS: list[socket.socket] = []
 Request = dict[str, Any]
 Response = tuple[int, str, Iterator[bytes]]
@@ -126,6 +130,7 @@ class Server:
     sees: bool = False
     timings: dict[str, int] = field(default_factory=dict)
     health: str = "/health"
+    counter: str = ""
 
     def listen(self, host: str, port: int) -> ThreadingHTTPServer:
         try:
@@ -168,6 +173,9 @@ class Server:
             request = json.loads(body or "{}")
         except ValueError:
             raise Refusal(400, "The body is not JSON") from None
+        if path == "/metrics" and self.counter:
+            lines = f"# HELP {self.counter} Tokens.\n# TYPE {self.counter} counter\n{self.counter} {len(TOKENS)}\n"
+            return 200, "text/plain; version=0.0.4", iter([lines.encode()])
         if path in self.other_routes:
             return _document(self.other_routes[path](request))
         if path == "/v1/models":
@@ -202,6 +210,8 @@ class Server:
 
         with SLOTS:
             for token in tokens:
+                WORKING.wait()
+                TOKENS.append(token)
                 time.sleep(float(os.environ.get("LAB_TOKEN_SECONDS", 0.002)))
                 yield event(choices=[{"index": 0, "delta": {"content": token}, "finish_reason": None}])
         yield event(choices=[{"index": 0, "delta": {}, "finish_reason": "stop"}])

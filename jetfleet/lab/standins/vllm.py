@@ -78,6 +78,7 @@ if __name__ == "__main__":
 
     keys = [key for key in [os.environ.get("VLLM_API_KEY")] if key]
     server = lab_chat.Server(names[0], accept, keys, chat_routes=("/v1/chat/completions", "/invocations"))
+    server.counter = "vllm:generation_tokens_total"
     if options.runner == "pooling":
         server.chat_routes, server.other_routes = (
             (),

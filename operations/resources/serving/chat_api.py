@@ -32,6 +32,8 @@ class Api:
     tools_need: str | None = None
     """The setting without which the server refuses a request with tools, if that is unset."""
     task: Task = "chat"
+    metrics: str | None = None
+    """The path of the server's own, in Prometheus's format."""
 
     @classmethod
     def of(cls, record: ApiRecord) -> "Api":

@@ -1,7 +1,6 @@
 """A release as a board stores it. Its id follows from the record alone, so old records can be worked with too."""
 
 import hashlib
-import re
 from collections.abc import Mapping
 from functools import cache
 
@@ -18,11 +17,6 @@ def variables(record: ReleaseRecord) -> dict[str, str]:
 
 def secrets(record: ReleaseRecord | None) -> dict[str, str]:
     return secrets_of(record) if record else {}
-
-
-def assignments(env: str) -> dict[str, str]:
-    """The variables of a .env.jetson that anyone may have edited, with their values as written."""
-    return dict(re.findall(r"^\s*(?:export )?(\w+)=(.*)$", env, re.MULTILINE))
 
 
 def identity(record: ReleaseRecord, with_secrets: bool = True) -> str:

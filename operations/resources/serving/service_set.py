@@ -11,8 +11,9 @@ from jetfleet.engine.resource import Demands, Phase, Resource
 from jetfleet.engine.verdict import Verdict
 from jetfleet.errors import HostError, RolledBack
 from jetfleet.files.helper.host.ports import PortHolder
+from jetfleet.files.helper.serving import drift, nginx, probation, services, switch
 from jetfleet.files.helper.serving import gateway as on_board
-from jetfleet.files.helper.serving import nginx, probation, services, switch
+from jetfleet.files.helper.serving.drift import Drift
 from jetfleet.files.helper.serving.formats import Listener, ReleaseRecord, Repair, Step
 from jetfleet.files.helper.serving.handover import BESIDE
 from jetfleet.files.helper.serving.services import FoundService
@@ -20,9 +21,8 @@ from jetfleet.files.helper.store.store import is_lost
 from jetfleet.link.wire import Query, both, call_of, each, query
 from jetfleet.operations.resources.host.packages import Packages
 from jetfleet.operations.resources.host.user import User
-from jetfleet.operations.resources.serving import aims, drift, gateway, records, ways
+from jetfleet.operations.resources.serving import aims, gateway, records, ways
 from jetfleet.operations.resources.serving.aims import Aim
-from jetfleet.operations.resources.serving.drift import Drift
 from jetfleet.operations.resources.serving.standing import Standings
 
 Found = tuple[on_board.FoundGateway, list[FoundService]]
@@ -90,7 +90,7 @@ class ServiceSet(Resource[Found]):
         live = [name for name in states if name not in self._starting]
         down = [name for name, process in states.items() if not process]
         down += [name for name in live if (process := states[name]) and process["health"] not in (None, services.BUSY)]
-        restarted = [aim.service for aim, _, _, drifts in self._drifts(found[1]) if _action(drifts) == "restart"]
+        restarted = [aim.service for aim, _, _, drifts in self._drifts(found[1]) if drift.action(drifts) == "restart"]
         replaced = [name for name, way in self._ways.items() if way.name != BESIDE]
         coming = [aim.service for aim, _ in self._served if aim.listener and not self.now[aim.service].listener]
         return replace(
@@ -104,7 +104,7 @@ class ServiceSet(Resource[Found]):
     def apply(self, device: Device, found: Found) -> None:
         repairs = []
         for aim, record, _, drifts in self._drifts(found[1]):
-            process = _action(drifts)
+            process = drift.action(drifts)
             if not (is_new := aim.moves(self.now[aim.service])):
                 repairs.append(Repair(release=record, process=process))
             if aim.user and (is_new or process == "restart"):
@@ -142,7 +142,7 @@ class ServiceSet(Resource[Found]):
                 new = drift.of_new_release(record, state, aim.is_undo)
                 moved = f"; takes over the data of {aim.data_from}" if aim.data_from else ""
                 way = f"; it {self._ways[aim.service].reason}" if aim.service in self._ways else ""
-                yield aim, record, state, [replace(new, reason=new.reason + moved + way)]
+                yield aim, record, state, [new._replace(reason=new.reason + moved + way)]
             elif not aim.is_undo:
                 labels = {path: path for path in record["needs"] if aim.is_held} | {n.path: n.label for n in aim.needs}
                 lost = [path for path, problems in state["needs"].items() if is_lost(problems)]
@@ -163,10 +163,6 @@ class ServiceSet(Resource[Found]):
                 f"Port {port} is taken by {holder['name']} (pid {holder['pid']}).\n"
                 f"Stop that, or set {setting} to a free one."
             )
-
-
-def _action(drifts: list[Drift]) -> str:
-    return max((one.process for one in drifts), key=["keep", "await", "restart"].index)
 
 
 def run_switch(device: Device, repairs: list[Repair], steps: list[Step]) -> None:

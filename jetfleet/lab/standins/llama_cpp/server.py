@@ -110,6 +110,7 @@ if __name__ == "__main__":
         options["LLAMA_ARG_ALIAS"],
         keys=keys,
         is_garbled=lambda request: is_affected and lab_chat.words_in(request) > 100,
+        counter="llamacpp:tokens_predicted_total" * bool(options["LLAMA_ARG_ENDPOINT_METRICS"]),
         ready_at=time.monotonic() + lab_chat.LOAD_SECONDS,
     )
     server = behaviour.listen(options["LLAMA_ARG_HOST"], int(options["LLAMA_ARG_PORT"]))

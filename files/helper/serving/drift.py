@@ -1,25 +1,22 @@
-"""How a service on a device differs from a release, and the least that puts it right."""
+"""How a service on a device differs from a release, and the least that puts it right. Plans and repairs share it."""
 
-import difflib
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal
+from typing import Dict, Iterator, List, NamedTuple, Optional
 
-from jetfleet.files.helper.core import layout
-from jetfleet.files.helper.core.fs import FileState
-from jetfleet.files.helper.serving.formats import ReleaseRecord
-from jetfleet.files.helper.serving.services import BUSY, FoundService
-from jetfleet.operations.resources.serving.records import assignments, variables
+from ..core import layout
+from ..core.fs import FileState
+from ..core.secrets_seen import variables
+from .formats import ReleaseRecord
+from .services import BUSY, FoundService
 
-Action = Literal["keep", "await", "restart"]
+NOT_ANSWERING = "is running but not answering"
 SECRET_IN_UNIT = re.compile(r"(Environment=|(?:key|token|password|secret)\w*[= ]).*", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Drift:
+class Drift(NamedTuple):
     reason: str
-    process: Action = "keep"
+    process: str = "keep"
+    """Or "await", or "restart"."""
     diff: str = ""
 
 
@@ -35,7 +32,7 @@ def of_new_release(release: ReleaseRecord, found: FoundService, is_undo: bool) -
 def changed_parts(before: ReleaseRecord, after: ReleaseRecord) -> str:
     parts = [
         name
-        for name in after["summary"] | before["summary"]
+        for name in {**after["summary"], **before["summary"]}
         if before["summary"].get(name) != after["summary"].get(name)
     ]
     if "runtime" in parts:
@@ -47,14 +44,18 @@ def changed_parts(before: ReleaseRecord, after: ReleaseRecord) -> str:
 
 
 def of_live_release(
-    release: ReleaseRecord, found: FoundService, lost: list[str], labels: dict[str, str]
-) -> list[Drift]:
+    release: ReleaseRecord, found: FoundService, lost: List[str], labels: Dict[str, str]
+) -> List[Drift]:
     # Changed files matter to a process only if it started after the change. One that jetfleet started did not.
     proven = bool(found["process"] and found["process"]["passed"])
     return [*_of_files(release, found, "keep" if proven else "restart"), *_of_process(release, found, lost, labels)]
 
 
-def _of_files(release: ReleaseRecord, found: FoundService, if_read: Action) -> Iterator[Drift]:
+def action(drifts: List[Drift]) -> str:
+    return max((one.process for one in drifts), key=["keep", "await", "restart"].index)
+
+
+def _of_files(release: ReleaseRecord, found: FoundService, if_read: str) -> Iterator[Drift]:
     wanted, unit, env = release, found["unit_file"], found["env_file"]
     if unit is None:
         yield Drift("its unit was deleted", if_read)
@@ -85,7 +86,7 @@ def _of_files(release: ReleaseRecord, found: FoundService, if_read: Action) -> I
         yield Drift("its release record is missing or damaged")
 
 
-def _of_permissions(what: str, file: FileState | None, mode: int) -> Iterator[Drift]:
+def _of_permissions(what: str, file: Optional[FileState], mode: int) -> Iterator[Drift]:
     if file and not file["link"] and file["mode"] != mode:
         yield Drift(f"{what} has mode {file['mode']:o}; wanted {mode:o}")
     if file and not file["ours"]:
@@ -93,16 +94,17 @@ def _of_permissions(what: str, file: FileState | None, mode: int) -> Iterator[Dr
 
 
 def _of_process(
-    release: ReleaseRecord, found: FoundService, lost: list[str], labels: dict[str, str]
+    release: ReleaseRecord, found: FoundService, lost: List[str], labels: Dict[str, str]
 ) -> Iterator[Drift]:
     process, gate = found["process"], release["gate"]
     if process is None:
         yield Drift("keeps failing" if found["state"] == "auto-restart" else "is not running", "restart")
         return
-    differing = [name for name, value in variables(release).items() if process["environment"].get(name) != value]
+    differing = [name for name, value in variables(release["env"]).items() if process["environment"].get(name) != value]
     words, trouble = release.get("arguments"), None if process["health"] == BUSY else process["health"]
     is_starting = trouble and (trouble == "starting" or "command" in gate["health"])
-    if replaced := [label for path, label in labels.items() if path in lost + process["outdated"]]:
+    replaced = [label for path, label in labels.items() if path in lost + process["outdated"]]
+    if replaced:
         yield Drift(f"has to load {' and '.join(replaced)} anew", "restart")
     elif process["release"] not in (None, release["id"]):
         yield Drift(f"still runs release {process['release']}", "restart")
@@ -117,12 +119,17 @@ def _of_process(
     elif is_starting and not process["passed"] and process["seconds"] < gate["seconds"]:
         yield Drift("is still starting", "await")
     elif trouble:
-        yield Drift(f"is running but not answering ({trouble})", "restart")
+        yield Drift(f"{NOT_ANSWERING} ({trouble})", "restart")
 
 
-def _changed_variables(found: str, wanted: str) -> list[str]:
+def assignments(env: str) -> Dict[str, str]:
+    """The variables of a .env.jetson that anyone may have edited, with their values as written."""
+    return dict(re.findall(r"^\s*(?:export )?(\w+)=(.*)$", env, re.MULTILINE))
+
+
+def _changed_variables(found: str, wanted: str) -> List[str]:
     before, after = assignments(found), assignments(wanted)
-    return sorted(name for name in before | after if before.get(name) != after.get(name))
+    return sorted(name for name in {*before, *after} if before.get(name) != after.get(name))
 
 
 def _diffs(unit: str, env: str, release: ReleaseRecord, found: FoundService) -> str:
@@ -135,20 +142,22 @@ def _unit_diff(found: str, wanted: str) -> str:
     return _diff("unit", lines, wanted.splitlines())
 
 
-def _env_diff(text: str | None, release: ReleaseRecord, found: FoundService) -> str:
+def _env_diff(text: Optional[str], release: ReleaseRecord, found: FoundService) -> str:
     """Shows a value only if jetfleet wrote that variable, and never as a secret."""
     records = [record for record in (found["record"], release) if record]
     public = {name for record in records for name in assignments(record["env"])}
     public -= {name for record in records for name in record["secrets"]}
     before, after = assignments(text or ""), assignments(release["env"])
 
-    def masked(values: dict[str, str], note: str) -> list[str]:
+    def masked(values: Dict[str, str], note: str) -> List[str]:
         hidden = {name: "***" if before.get(name) == after.get(name) else f"*** ({note})" for name in values}
         return [f"{name}={value if name in public else hidden[name]}" for name, value in values.items()]
 
     return _diff(".env.jetson", masked(before, "found"), masked(after, "wanted"))
 
 
-def _diff(name: str, found: list[str], wanted: list[str]) -> str:
+def _diff(name: str, found: List[str], wanted: List[str]) -> str:
+    import difflib
+
     lines = difflib.unified_diff(found, wanted, f"{name}, found", f"{name}, wanted", n=1, lineterm="")
     return "".join(f"{line}\n" for line in lines)

@@ -1,0 +1,57 @@
+"""How each of the board's own settings differs from what is wanted. Plans and repairs share it."""
+
+from typing import Any, Callable, Dict, List, NamedTuple, Optional
+
+from ..core.fs import human_size
+from . import clocks, desktop, holds, power, swap, system
+
+
+class Kind(NamedTuple):
+    """`difference` and `apply` take what is wanted as their further arguments."""
+
+    observe: Callable[[], Any]
+    difference: Callable[..., Optional[str]]
+    apply: Callable[..., None]
+
+
+def _of_holds(free: List[str]) -> Optional[str]:
+    return f"leaves {len(free)} packages free, such as {free[0]}" if free else None
+
+
+def _of_power(found: power.PowerModes, mode: str) -> Optional[str]:
+    name = next((each for each in found["modes"] if each.lower() == mode.lower()), mode)
+    if found["at_boot"] not in (name, None):
+        return f"is {found['at_boot']}; wanted {name}"
+    return None if found["current"] == name or found["is_pending"] else f"is {found['current']}; wanted {name}"
+
+
+def _of_clocks(found: clocks.Clocks, unit: str) -> Optional[str]:
+    return _of_unit(found["unit"], unit) if found["locked"] else "has clocks that are not at their maximum"
+
+
+def _of_swap(found: swap.Swap, size: int, unit: str) -> Optional[str]:
+    if found["size"] != size:
+        return f"has {human_size(found['size']) if found['size'] else 'no file'}; wanted {human_size(size)}"
+    if not found["in_use"]:
+        return "has a file that is not in use"
+    return "has zram on" if found["zram"] else _of_unit(found["unit"], unit)
+
+
+def _of_desktop(target: str) -> Optional[str]:
+    return None if target == desktop.WITHOUT else f"boots to {target}; wanted {desktop.WITHOUT}"
+
+
+def _of_unit(found: system.UnitState, text: str) -> Optional[str]:
+    if found["text"] != text or not found["enabled"]:
+        return "is not set up for the next boot"
+    return None if found["active"] else "has its unit stopped"
+
+
+# In the order in which they are applied. The clocks' maximum depends on the power mode.
+KINDS: Dict[str, Kind] = {
+    holds.SETTING: Kind(holds.free, _of_holds, holds.apply),
+    power.SETTING: Kind(power.observe, _of_power, power.apply),
+    clocks.SETTING: Kind(clocks.observe, _of_clocks, clocks.apply),
+    swap.SETTING: Kind(swap.observe, _of_swap, swap.apply),
+    desktop.SETTING: Kind(desktop.boot_target, _of_desktop, desktop.apply),
+}

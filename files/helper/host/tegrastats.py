@@ -1,0 +1,48 @@
+"""One line of tegrastats. Its fields differ by generation, and any may be missing."""
+
+import re
+import subprocess
+from typing import Dict, NamedTuple, Optional
+
+from ..core import process
+
+# The rail that feeds the whole board, where one is measured.
+INPUT_RAILS = ("VIN", "VDD_IN", "POM_5V_IN")
+
+
+class Reading(NamedTuple):
+    gpu_load: Optional[int]
+    """Per cent."""
+    temperature: Optional[float]
+    """The hottest sensor, in °C."""
+    power: Optional[float]
+    """Watts."""
+
+
+def read() -> str:
+    """It never ends by itself, and on a pipe it may hold its lines back."""
+    command = ["timeout", "3", "stdbuf", "-oL", "tegrastats", "--interval", "100"]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=process.environment()
+    ) as child:
+        line = next(iter(child.stdout or ()), b"")
+        child.terminate()
+    return line.decode(errors="replace").strip()
+
+
+def temperatures(line: str) -> Dict[str, float]:
+    sensors = re.findall(r"\b(\w+)@(-?\d{1,3}(?:\.\d+)?)C", line)
+    # PMIC always says 100, and a sensor that is switched off says -256.
+    return {name: float(value) for name, value in sensors if name != "PMIC" and float(value) > -100}
+
+
+def parse(line: str) -> Reading:
+    load = re.search(r"\bGR3D_FREQ (\d{1,3})%", line)
+    measured = re.findall(r"\b([A-Z]\w*) (\d{1,7})(?:mW)?/\d+(?:mW)?(?:/\d+mW)?(?= |$)", line)
+    rails = {name: int(milliwatts) for name, milliwatts in measured}
+    milliwatts = next((rails[name] for name in INPUT_RAILS if name in rails), sum(rails.values()))
+    return Reading(
+        int(load[1]) if load else None,
+        max(temperatures(line).values(), default=None),
+        milliwatts / 1000 if rails else None,
+    )

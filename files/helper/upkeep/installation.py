@@ -1,0 +1,146 @@
+"""What upkeep consists of on a board: a timer, a copy of the helper, its settings, and a command for technicians."""
+
+import json
+import os
+import sys
+from typing import Any, Dict, Iterator, List, Optional, Tuple
+
+from ..core import boot, calls, fs, layout, process, systemd, units
+from ..core.lock import UPKEEP_UNIT
+from ..core.typed import Progress, TypedDict
+from ..serving.nginx import METRICS_FILE
+
+FOLDER = layout.stored("upkeep")
+SETTINGS, KEPT = FOLDER + "/settings.json", FOLDER + "/system.json"
+COMMAND = "/usr/local/sbin/jetfleet-upkeep"
+TIMER = "jetfleet.upkeep.timer"
+OURS = __name__.rpartition(".upkeep")[0]
+SCRIPT = """#!/bin/sh
+{mark}
+[ "$(id -u)" = 0 ] || {{ echo "Run it with sudo." >&2; exit 2; }}
+cd {folder} && LC_ALL=C.UTF-8 exec {python} -IB boot.py {helper}.upkeep.command:main "$@"
+"""
+SERVICE_TEXT = """{mark} Edits and drop-ins are undone by the next run.
+[Unit]
+Description=jetfleet upkeep
+RequiresMountsFor={folder}
+StartLimitIntervalSec=0
+
+[Service]
+Type=oneshot
+ExecStart={command} pass
+SuccessExitStatus=143
+SyslogLevel=notice
+LogLevelMax=notice
+"""
+TIMER_TEXT = """{mark} Edits and drop-ins are undone by the next run.
+[Unit]
+Description=jetfleet upkeep
+
+[Timer]
+OnActiveSec={every}
+OnUnitInactiveSec={every}
+AccuracySec=1
+
+[Install]
+WantedBy=multi-user.target
+"""
+
+
+class Settings(TypedDict):
+    repair: bool
+    watchdog: bool
+    metrics: bool
+    every: int
+    hung_after: int
+
+
+class FoundUpkeep(TypedDict):
+    exists: bool
+    settings: Optional[Settings]
+    kept: Dict[str, List[Any]]
+    troubles: List[str]
+
+
+def settings() -> Optional[Settings]:
+    found: Optional[Settings] = fs.read_json(SETTINGS)
+    return found
+
+
+def kept() -> Dict[str, List[Any]]:
+    """What is wanted of each system setting that upkeep looks after."""
+    return dict(fs.read_json(KEPT) or {})
+
+
+def keep(name: str, wanted: Optional[List[Any]]) -> None:
+    """A run that changes a system setting says so, or upkeep would put the old one back."""
+    if os.path.isdir(FOLDER):
+        fs.write_json(KEPT, {key: value for key, value in {**kept(), name: wanted}.items() if value is not None})
+
+
+def exists() -> bool:
+    return any(map(os.path.lexists, (SETTINGS, os.path.join(units.FOLDER, TIMER))))
+
+
+def observe() -> FoundUpkeep:
+    found = settings()
+    troubles = sorted(set(_troubles(found))) if found else []
+    return {"exists": exists(), "settings": found, "kept": kept(), "troubles": troubles}
+
+
+def apply(progress: Progress, wanted: Settings, system: Dict[str, List[Any]]) -> None:
+    os.makedirs(FOLDER, 0o700, exist_ok=True)
+    systemd.stop(UPKEEP_UNIT)
+    for name, value in system.items():
+        keep(name, value)
+    if os.path.lexists(COMMAND) and units.MARK not in (fs.read_text(COMMAND) or ""):
+        layout.set_aside(COMMAND)
+    for path, (text, mode) in _files(wanted).items():
+        fs.ensure_text(path, text, mode)
+    fs.write_json(SETTINGS, wanted)
+    units.clear_overrides(UPKEEP_UNIT)
+    units.install(TIMER, _files(wanted)[os.path.join(units.FOLDER, TIMER)][0])
+    systemd.reload()
+    process.run("systemctl", "restart", TIMER)
+    if wanted["metrics"]:
+        process.run(COMMAND, "metrics")
+    else:
+        fs.remove(METRICS_FILE)
+
+
+def remove(progress: Progress) -> None:
+    for unit in (TIMER, UPKEEP_UNIT):
+        systemd.stop(unit)
+    for path in (
+        METRICS_FILE,
+        layout.volatile("upkeep.json"),
+        *[COMMAND] * (units.MARK in (fs.read_text(COMMAND) or "")),
+    ):
+        fs.remove(path)
+    fs.remove(FOLDER)
+    for unit in (UPKEEP_UNIT, TIMER):
+        units.remove(unit)
+    systemd.reload()
+
+
+def _files(wanted: Settings) -> Dict[str, Tuple[str, int]]:
+    """Plugins are left out, as workstations may have different ones."""
+    names = {"mark": units.MARK, "folder": FOLDER, "python": sys.executable, "helper": OURS, "command": COMMAND}
+    sources = {name: text for name, text in calls.SOURCES.items() if name.startswith(OURS)}
+    return {
+        f"{FOLDER}/boot.py": (calls.source_of(boot), 0o644),
+        f"{FOLDER}/{boot.COPY}": (json.dumps(sources, sort_keys=True), 0o644),
+        COMMAND: (SCRIPT.format(**names), 0o755),
+        os.path.join(units.FOLDER, UPKEEP_UNIT): (SERVICE_TEXT.format(**names), 0o644),
+        os.path.join(units.FOLDER, TIMER): (TIMER_TEXT.format(every=wanted["every"], **names), 0o644),
+    }
+
+
+def _troubles(wanted: Settings) -> Iterator[str]:
+    for path, (text, mode) in _files(wanted).items():
+        if fs.describe(path) != {"text": text, "link": None, "mode": mode, "ours": True}:
+            yield "its code is not this jetfleet's" if path.startswith(FOLDER) else f"{path} was changed on the device"
+    if units.overrides(UPKEEP_UNIT) or units.overrides(TIMER):
+        yield "its units are overridden"
+    if not (os.path.islink(units.boot_link(TIMER)) and systemd.invocation(TIMER)):
+        yield "its timer is stopped or disabled"

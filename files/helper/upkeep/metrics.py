@@ -1,0 +1,106 @@
+"""The board's metrics, in Prometheus's text format."""
+
+import glob
+import os
+import re
+import time
+from typing import Dict, Iterator, List, Optional, Tuple
+
+from ..core import fs, layout, process
+from ..host import power, tegrastats
+from ..serving.nginx import METRICS_FILE
+from ..serving.services import BUSY
+from . import pauses
+from .logbook import Logbook
+from .watch import ServiceStatus
+
+HELP = {
+    "temperature_celsius": "The reading of a sensor.",
+    "power_watts": "What the whole board draws, or the sum of its rails.",
+    "gpu_load_ratio": "The share of time that the GPU is at work.",
+    "throttled_devices": "The CPU clusters and GPUs that the kernel is slowing down for heat.",
+    "overcurrent_events_total": "The times that the board has been slowed down for its current.",
+    "power_mode_info": "The mode that nvpmodel reports.",
+    "memory_size_bytes": "The memory that the CPU and the GPU share.",
+    "memory_available_bytes": "What is available of the memory.",
+    "disk_size_bytes": "The size of the file system of the store.",
+    "disk_available_bytes": "What is available of that file system.",
+    "service_info": "The release that a service runs.",
+    "service_up": "Whether a service is healthy or busy, and is not known to hang.",
+    "service_paused": "Whether upkeep has been told to leave a service alone.",
+    "service_restarts_total": "The times that systemd has started a service again after an exit.",
+    "service_last_answer_timestamp_seconds": "When a service last did real work for the watchdog.",
+    "repairs_total": "The repairs since the boot.",
+    "unmended": "Whether the last repair has failed.",
+    "upkeep_timestamp_seconds": "When this file was written.",
+}
+Sample = Tuple[str, Dict[str, str], Optional[float]]
+
+
+def write(book: Logbook, services: Dict[str, ServiceStatus]) -> None:
+    """node_exporter reads only what ends in .prom, so it never sees half of the file."""
+    fs.write_text(METRICS_FILE, text_of([*_of_board(), *_of_services(book, services)]))
+
+
+def text_of(samples: List[Sample]) -> str:
+    lines = []
+    for name, meaning in HELP.items():
+        own = [
+            f"jetfleet_{name}{_braces(labels)} {value}"
+            for n, labels, value in samples
+            if n == name and value is not None
+        ]
+        kind = "counter" if name.endswith("_total") else "gauge"
+        lines += [f"# HELP jetfleet_{name} {meaning}", f"# TYPE jetfleet_{name} {kind}", *own] if own else []
+    return "".join(line + "\n" for line in lines)
+
+
+def _braces(labels: Dict[str, str]) -> str:
+    escaped = {name: re.sub(r'["\\]', r"\\\g<0>", value).replace("\n", "\\n") for name, value in labels.items()}
+    return "{%s}" % ",".join('%s="%s"' % pair for pair in escaped.items()) if labels else ""
+
+
+def _of_board() -> Iterator[Sample]:
+    line, disk, mode = tegrastats.read(), os.statvfs(layout.ROOT), power.current()
+    reading = tegrastats.parse(line)
+    yield from (
+        ("temperature_celsius", {"sensor": name}, value) for name, value in tegrastats.temperatures(line).items()
+    )
+    yield "power_watts", {}, reading.power
+    yield "gpu_load_ratio", {}, None if reading.gpu_load is None else reading.gpu_load / 100
+    slowing = [
+        path
+        for path in glob.glob("/sys/class/thermal/cooling_device*")
+        if re.search("cpufreq|devfreq|balanced", fs.read_text(path + "/type") or "") and _number(path + "/cur_state")
+    ]
+    yield "throttled_devices", {}, len(slowing)
+    for path in glob.glob("/sys/class/hwmon/hwmon*/oc?_event_cnt"):
+        yield "overcurrent_events_total", {"alarm": os.path.basename(path)[:3]}, _number(path)
+    yield "power_mode_info", {"mode": mode or ""}, 1 if mode else None
+    yield "memory_size_bytes", {}, process.memory("MemTotal")
+    yield "memory_available_bytes", {}, process.memory("MemAvailable")
+    yield "disk_size_bytes", {}, disk.f_blocks * disk.f_frsize
+    yield "disk_available_bytes", {}, disk.f_bavail * disk.f_frsize
+    yield "upkeep_timestamp_seconds", {}, round(time.time(), 3)
+
+
+def _of_services(book: Logbook, services: Dict[str, ServiceStatus]) -> Iterator[Sample]:
+    for name, found in services.items():
+        own, page = {"service": name}, book.page(f"service {name}")
+        about = {"runtime": found["runtime"], "model": found["model"] or "", "release": found["release"]}
+        yield "service_info", {**own, **about}, 1
+        yield "service_up", own, int(found["health"] in ("healthy", BUSY) and not page["is_hung"])
+        yield "service_paused", own, int(pauses.covers(name))
+        yield "service_restarts_total", own, found["restarts"]
+        yield "service_last_answer_timestamp_seconds", own, page["answered"]
+    for subject, page in book.pages.items():
+        kind, _, name = subject.partition(" ")
+        if kind != "service" or name in services:
+            labels = {"resource": subject, "service": name if kind == "service" else ""}
+            yield "repairs_total", labels, page["repairs"]
+            yield "unmended", labels, int(bool(page["error"]))
+
+
+def _number(path: str) -> int:
+    text = (fs.read_text(path) or "").strip()
+    return int(text) if text.isdigit() else 0

@@ -1,0 +1,156 @@
+"""Putting back what was proven, by the judgment that a plan goes by."""
+
+import os
+import re
+from functools import partial
+from typing import Callable, Dict, Iterator, List, NamedTuple, Optional, Set, Tuple
+
+from ..core import calls, fs, jobs, lock
+from ..core.errors import Failure, explain
+from ..core.typed import unwatched
+from ..host import gpu, settings, users
+from ..serving import drift, endpoint, gateway, releases, services, switch, timeline, way_back
+from ..serving.formats import ReleaseRecord
+from ..serving.handover import Handover
+from ..serving.releases import Service
+from . import installation, pauses
+from .logbook import Logbook
+
+RETRIED = "It exits each time that systemd starts it. See its journal."
+SPARES = installation.FOLDER + "/records"
+# systemd is at work on a service in these states.
+PASSING = ("start-pre", "start", "stop", "stop-sigterm", "stop-sigkill", "stop-post", "final-sigterm", "final-sigkill")
+
+
+class Fault(NamedTuple):
+    reason: str
+    mend: Callable[[], object]
+    is_hang: bool = False
+
+
+Look = Callable[[], Optional[Fault]]
+
+
+def everything(book: Logbook) -> None:
+    looks = _looks()
+    faults = calls.together(lambda: {subject: look() for subject, look in looks.items()})
+    for subject, fault in faults.items():
+        if fault:
+            attend(book, subject, fault, looks[subject])
+    for subject in book.pages:
+        if not faults.get(subject):
+            book.pages[subject]["error"] = None
+
+
+def attend(book: Logbook, subject: str, seen: Fault, look: Look) -> None:
+    """What was seen without the lock may have been a deploy's doing, so it looks again."""
+    name = subject.partition("service ")[2]
+    if pauses.covers(name) or book.must_wait(subject, seen.reason, seen.is_hang):
+        return
+    with lock.unless_taken(lock.UPKEEP) as is_ours:
+        if not is_ours or any(not job.startswith(jobs.JOINABLE) for job in jobs.running()):
+            return
+        with lock.switching():
+            fault = look()
+            if not fault or pauses.covers(name):
+                return
+            try:
+                fault.mend()
+            except Exception as error:  # one subject's trouble must not keep the others from their repair
+                return book.record(subject, fault.reason, fault.is_hang, explain(error))
+            book.record(subject, fault.reason, fault.is_hang, None)
+
+
+def restart_hung(release: ReleaseRecord) -> None:
+    """It leaves the pool, and new requests wait. Those that it has will not end, so they get no time."""
+    switch.repair(release, "restart", unwatched, drain_seconds=0)
+
+
+def _looks() -> Dict[str, Look]:
+    kept = installation.kept()
+    looks: Dict[str, Look] = {f"system {n}": partial(_of_setting, n) for n in settings.KINDS if n in kept}
+    deployed = [service for service in map(Service, releases.names()) if service.state()["current"]]
+    for name in set(fs.names_in(SPARES)) - {service.name for service in deployed}:
+        fs.remove(os.path.join(SPARES, name))
+    deployed.sort(key=lambda service: len(list(_earlier(service, {service.name}))))
+    looks.update({f"service {service.name}": partial(_of_service, service) for service in deployed})
+    return {**looks, "gateway": _of_gateway, "endpoint": _of_endpoint}
+
+
+def _earlier(service: Service, seen: Set[str]) -> Iterator[str]:
+    release = service.current()
+    for name in (name for name in (release.get("after", []) if release else []) if name not in seen):
+        yield name
+        yield from _earlier(Service(name), seen | {name})
+
+
+def _of_setting(name: str) -> Optional[Fault]:
+    kind, wanted = settings.KINDS[name], installation.kept().get(name)
+    reason = None if wanted is None else kind.difference(kind.observe(), *wanted)
+    return Fault(reason, partial(kind.apply, unwatched, *wanted or ())) if reason else None
+
+
+def _of_gateway() -> Optional[Fault]:
+    def mend() -> None:
+        Handover(unwatched).finish()
+        gateway.apply(timeline.listeners())
+
+    troubles = gateway.observe([])["troubles"]
+    return Fault("; ".join(troubles), mend) if troubles else None
+
+
+def _of_endpoint() -> Optional[Fault]:
+    found = endpoint.observe()
+    record = found["record"]
+    return (
+        Fault("; ".join(found["troubles"]), partial(endpoint.serve, record, record))
+        if record and found["troubles"]
+        else None
+    )
+
+
+def _of_service(service: Service) -> Optional[Fault]:
+    release = _proven(service)
+    if not release:
+        return Fault("its release record is missing or damaged", partial(_give_up, "The board has no copy of it."))
+    found, drifts = _drifts(release)
+    if found["state"] in PASSING:
+        return None
+    groups = [g for g in gpu.GROUPS if re.search(rf"(?m)^SupplementaryGroups=.*\b{g}\b", release["unit"])]
+    account, damaged = users.observe(service.user), [path for path, wrong in found["needs"].items() if wrong != []]
+    lacks_account = not account or not set(groups) <= set(account["groups"])
+    reasons = [*["its account was changed"] * lacks_account, *(f"{path} is damaged" for path in damaged)]
+    reasons += [each.reason for each in drifts if each.process != "await"]
+
+    def mend() -> None:
+        if lacks_account:
+            users.ensure(unwatched, service.user, groups)
+        lost = way_back.mend(release, service.user, unwatched)
+        now, left = _drifts(release) if damaged else (found, drifts)
+        # systemd retries it already, and a start by hand would hide its exits from the watch that takes it back.
+        is_retried = now["state"] == "auto-restart" and len(reasons) == 1 and not damaged
+        wanted = "restart" if any(each.process == "restart" for each in left) and not (lost or is_retried) else "keep"
+        switch.repair(release, wanted, unwatched)
+        if lost or is_retried:
+            _give_up(f"{lost[0]} is damaged, and the board has no copy. Run jetfleet deploy." if lost else RETRIED)
+
+    is_hang = any(reason.startswith(drift.NOT_ANSWERING) for reason in reasons)
+    return Fault("; ".join(reasons), mend, is_hang) if reasons else None
+
+
+def _drifts(release: ReleaseRecord) -> Tuple[services.FoundService, List[drift.Drift]]:
+    found = services.observe(release)
+    return found, drift.of_live_release(release, found, [], {path: path for path in release["needs"]})
+
+
+def _proven(service: Service) -> Optional[ReleaseRecord]:
+    """A spare copy of the record stands in for one that is lost."""
+    release, path = service.current(), os.path.join(SPARES, service.name)
+    spare: Optional[ReleaseRecord] = fs.read_json(path)
+    if release and release != spare:
+        fs.write_json(path, release, 0o600)
+    return release or (spare if spare and spare["id"] == service.state()["current"] else None)
+
+
+def _give_up(why: str) -> None:
+    raise Failure(why)

@@ -1,0 +1,62 @@
+"""The three documents for an inventory, as text and as files."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from jetfleet.errors import InventoryError
+from jetfleet.files.helper.core import fs
+from jetfleet.monitoring.dashboard import dashboard
+from jetfleet.monitoring.rules import alerts
+from jetfleet.monitoring.scrape import TRUSTED, Hosts, Jobs
+from jetfleet.settings.secrets import Secret
+from jetfleet.text import printable
+
+FILES = {"scrape": "prometheus.yml", "rules": "jetfleet.rules.yml", "dashboard": "jetfleet.dashboard.json"}
+MARK = "# Written by jetfleet.\n"
+
+
+@dataclass(frozen=True)
+class Bundle:
+    parts: dict[str, dict[str, Any]]
+    keys: dict[str, Secret]
+
+    @classmethod
+    def of(cls, hosts: Hosts) -> "Bundle":
+        jobs = Jobs(hosts)
+        if not jobs.configuration:
+            raise InventoryError(
+                "None of these hosts has upkeep or an endpoint, so there are no metrics. Set upkeep: true."
+            )
+        kept = [(settings, settings.upkeep.every) for _, settings in hosts if settings.upkeep]
+        has = {service.runtime for settings, _ in kept for service in settings.services.values() if service.expose}
+        has |= {"endpoint" for _, settings in hosts if settings.endpoint}
+        parts = {
+            "scrape": {"rule_files": [FILES["rules"]], "scrape_configs": jobs.configuration},
+            "rules": alerts(max((every for _, every in kept), default=0)),
+            "dashboard": dashboard(has),
+        }
+        return cls(parts, jobs.keys)
+
+    def text(self, part: str) -> str:
+        if part == "dashboard":
+            return json.dumps(self.parts[part], indent=2) + "\n"
+        notes = [f"{file} has to hold the key from {key.place}." for file, key in self.keys.items()]
+        notes += [f"{TRUSTED} has to hold what jetfleet trust prints."] * (TRUSTED in json.dumps(self.parts[part]))
+        head = "".join(f"# {' '.join(printable(note).split())}\n" for note in notes if part == "scrape")
+        return MARK + head + yaml.safe_dump(self.parts[part], sort_keys=False, allow_unicode=True, width=200)
+
+    def write(self, folder: Path) -> list[Path]:
+        files = {folder / name: (self.text(part), 0o644) for part, name in FILES.items()}
+        files |= {folder / name: (key.value, 0o600) for name, key in self.keys.items()}
+        if not (fs.read_text(str(folder / FILES["scrape"])) or MARK).startswith(MARK):
+            raise InventoryError(f"{folder / FILES['scrape']} is not jetfleet's. Name another folder, or use --part.")
+        try:
+            for path, (text, mode) in files.items():
+                fs.write_text(str(path.absolute()), text, mode)
+        except OSError as error:
+            raise InventoryError(f"{folder} cannot be written: {error.strerror}.") from None
+        return list(files)
