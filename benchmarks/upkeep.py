@@ -52,9 +52,7 @@ def dead_boards() -> None:
 
         before = ticks()
         time.sleep(SECONDS)
-        print(
-            f"Looking for {DEAD} dead boards with --interval 1: {10 * (ticks() - before) / SECONDS:.1f} ms of CPU a second"
-        )
+        print(f"{DEAD} dead boards, --interval 1: {10 * (ticks() - before) / SECONDS:.1f} ms of CPU a second")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A repair that races a deploy, a rollback or a power cut. The service's data has to stay, and one run to settle all."""
+"""A repair that races a deploy, a rollback or a power cut. Data has to stay, and the board to settle."""
 
 import random
 import time

@@ -15,18 +15,33 @@ from tests.lab.harness import eventually
 DET = 'host="a",service="det"'
 # For each alert: series that make it fire within the hour, and series that do not.
 CASES = {
-    "HostDown": ({'up{job="jetfleet",host="a"}': "0x60"}, {'up{job="jetfleet",host="a"}': "0x60", 'up{job="jetfleet-2",host="a"}': "1x60"}),
-    "ServiceDown": ({f"jetfleet_service_up{{{DET}}}": "0x60"}, {f"jetfleet_service_up{{{DET}}}": "0x60", f"jetfleet_service_paused{{{DET}}}": "1x60"}),
+    "HostDown": (
+        {'up{job="jetfleet",host="a"}': "0x60"},
+        {'up{job="jetfleet",host="a"}': "0x60", 'up{job="jetfleet-2",host="a"}': "1x60"},
+    ),
+    "ServiceDown": (
+        {f"jetfleet_service_up{{{DET}}}": "0x60"},
+        {f"jetfleet_service_up{{{DET}}}": "0x60", f"jetfleet_service_paused{{{DET}}}": "1x60"},
+    ),
     "CannotMend": ({"jetfleet_unmended": "1x60"}, {"jetfleet_unmended": "1x30 0x30"}),
-    "ServiceRestarting": ({"jetfleet_service_restarts_total": "0+1x60"}, {"jetfleet_service_restarts_total": "9x50 10x10"}),
+    "ServiceRestarting": (
+        {"jetfleet_service_restarts_total": "0+1x60"},
+        {"jetfleet_service_restarts_total": "9x50 10x10"},
+    ),
     "RepairedOften": ({"jetfleet_repairs_total": "0+1x60"}, {"jetfleet_repairs_total": "9x50 10x10"}),
     "UpkeepStopped": ({"jetfleet_upkeep_timestamp_seconds": "5x60"}, {"jetfleet_upkeep_timestamp_seconds": "5+60x60"}),
     "Hot": ({"jetfleet_temperature_celsius": "95x60"}, {"jetfleet_temperature_celsius": "60x58 95x2"}),
     "Throttled": ({"jetfleet_throttled_devices": "1x60"}, {"jetfleet_throttled_devices": "0x60"}),
-    "MemoryLow": tuple({"jetfleet_memory_available_bytes": f"{n}x60", "jetfleet_memory_size_bytes": "100x60"} for n in (2, 9)),
-    "DiskLow": tuple({"jetfleet_disk_available_bytes": f"{n}x60", "jetfleet_disk_size_bytes": "100x60"} for n in (4, 9)),
-    "PoolEmpty": tuple({f'haproxy_backend_active_servers{{proxy="{name}"}}': "0x60"} for name in ("service.chat", "service.chat.once")),
-}  # fmt: skip
+    "MemoryLow": tuple(
+        {"jetfleet_memory_available_bytes": f"{n}x60", "jetfleet_memory_size_bytes": "100x60"} for n in (2, 9)
+    ),
+    "DiskLow": tuple(
+        {"jetfleet_disk_available_bytes": f"{n}x60", "jetfleet_disk_size_bytes": "100x60"} for n in (4, 9)
+    ),
+    "PoolEmpty": tuple(
+        {f'haproxy_backend_active_servers{{proxy="{name}"}}': "0x60"} for name in ("service.chat", "service.chat.once")
+    ),
+}
 
 
 def promtool(*arguments, stdin=None):

@@ -67,7 +67,8 @@ def test_each_damage_is_mended_in_one_pass(fleet):
     assert "upkeep. To remove it" in fleet.deploy().only["left"][0]
     assert one_pass(thor) == "" and "120W" in thor.run("nvpmodel -q")
     fleet.jetfleet("remove", "--all", "--purge", "--yes")
-    assert thor.run("find /etc/systemd /usr/local /opt /var/lib/prometheus -name '*jetfleet*'") == ""
+    assert thor.run("find /etc/systemd /usr/local /var/lib/prometheus -name '*jetfleet*'") == ""
+    assert thor.run("ls /opt/jetfleet") == "set-aside"
 
 
 def test_timer_repairs_unless_paused_or_locked_out(fleet, thor):
@@ -77,7 +78,7 @@ def test_timer_repairs_unless_paused_or_locked_out(fleet, thor):
     thor.power_cycle()
     thor.run("systemctl stop jetfleet-chat")
     assert one_pass(thor) == "" and thor.pid() == 0
-    thor.run("systemd-run --unit=deploy flock /run/jetfleet/lock sleep 600; sleep 0.5")
+    thor.run("mkdir -p /run/jetfleet; systemd-run --unit=deploy flock /run/jetfleet/lock sleep 600; sleep 0.5")
     fleet.jetfleet("resume")
     assert one_pass(thor) == "" and thor.pid() == 0
     thor.run("jetfleet-upkeep pause --for 5s; systemctl stop deploy")

@@ -16,7 +16,7 @@ def one_pass(wanted: installation.Settings) -> None:
     # A deploy may stop it, and it then has to give a service's requests back.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
     secrets_seen.load()
-    pauses.forget_ended()
+    pauses.count_down()
     book, written = Logbook(wanted["every"]), time.monotonic()
 
     def keep_metrics_fresh() -> None:

@@ -19,7 +19,7 @@ LONGEST = 30 * UNITS["d"]
 
 class Pause(TypedDict):
     who: str
-    seconds: int
+    seconds: float
     boot: str
     uptime: float
     time: float
@@ -38,9 +38,7 @@ def pause(names: List[str], seconds: int, who: str) -> List[str]:
         raise Failure("This board has no upkeep, so there is nothing to pause.")
     for name in set(names) - set(releases.names()):
         raise Failure(f"This board has no service {name}.")
-    boot, now = process.now()
-    new = Pause(who=who, seconds=seconds, boot=boot, uptime=now / 1e6, time=time.time())
-    fs.write_json(FILE, {**_running(), **dict.fromkeys(names or [ALL], new)})
+    fs.write_json(FILE, {**_running(), **dict.fromkeys(names or [ALL], _from_now(seconds, who))})
     return described()
 
 
@@ -55,10 +53,10 @@ def covers(name: str) -> bool:
     return bool({name, ALL} & set(_running()))
 
 
-def forget_ended() -> None:
-    """Or the next boot, with its clock behind, would bring one back."""
-    if (fs.read_json(FILE) or {}) != _running():
-        fs.write_json(FILE, _running())
+def count_down() -> None:
+    """So that a boot with its clock behind goes on from what was left."""
+    if fs.read_json(FILE):
+        fs.write_json(FILE, {name: _from_now(_left(each), each["who"]) for name, each in _running().items()})
 
 
 def described() -> List[str]:
@@ -68,12 +66,16 @@ def described() -> List[str]:
     ]
 
 
+def _from_now(seconds: float, who: str) -> Pause:
+    boot, now = process.now()
+    return Pause(who=who, seconds=seconds, boot=boot, uptime=now / 1e6, time=time.time())
+
+
 def _running() -> Dict[str, Pause]:
     return {name: each for name, each in (fs.read_json(FILE) or {}).items() if _left(each) > 0}
 
 
 def _left(pause: Pause) -> float:
-    """A board's clock may be anything after a boot. At least its uptime has passed, whatever that says."""
     boot, now = process.now()
-    passed = now / 1e6 - pause["uptime"] if boot == pause["boot"] else max(now / 1e6, time.time() - pause["time"])
+    passed = now / 1e6 - pause["uptime"] if boot == pause["boot"] else max(0, time.time() - pause["time"])
     return pause["seconds"] - passed
