@@ -2,8 +2,8 @@
 
 The servers end by handing their application to `uvicorn.run`, which is where this steps in. SETTINGS is JSON:
 `models` are the ids to list. A chat request gets the `defaults` that it lacks, and all of `fixed`, where null takes a
-field out. `alias` is another name for the first model. With `only_prepares` it ends there, when the server has built
-what it needs. `prepared` is the folder that holds that, and the one in which the server looks for it.
+field out. `alias` is another name for the first model. `prepared` is a folder that holds what the server would
+build as it starts, and the one in which it looks for that.
 """
 
 import importlib
@@ -84,8 +84,6 @@ def main(settings: dict[str, Any], target: str, arguments: list[str]) -> None:
     serve = uvicorn.run
 
     def run(app: Any, **options: Any) -> None:
-        if settings.get("only_prepares"):
-            os._exit(0)
         serve(Adapter(app, settings), **options)
 
     if "prepared" in settings:

@@ -68,7 +68,9 @@ def plan(console: Console, outcomes: dict[str, Outcome], diff: bool) -> None:
         hang(console, Text(), listed(names), "bold")
         _changes(console, changes)
         console.print()
-    for budget, names in _grouped(outcomes, lambda o: [_budget(o)] if o.budget and not o.error else []):
+    for budget, names in _grouped(
+        outcomes, lambda o: [_budget(o)] if o.budget and o.status == "drifted" and o.starting else []
+    ):
         hang(console, Text("memory: ", "dim"), f"{listed(names)}: {budget}", "dim")
     left(console, outcomes)
     _pending(console, outcomes)

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from jetfleet.ollama import pins
 from jetfleet.ollama.pins import REGISTRY, Named, place_of
 from jetfleet.plugin import (
+    AS_ITS_FIELDS,
     Api,
     Context,
     Demand,
@@ -33,8 +34,8 @@ from jetfleet.plugin import (
     picture_probe,
     pinned_gguf,
     pinned_projector,
-    programs,
     unpacked,
+    unpinned_projector,
 )
 
 # The first that is known to work with these variables, and the first that finds Orin's GPU under JetPack 7.2.
@@ -70,22 +71,30 @@ def _named(value: object) -> object:
     return {"ollama": value} if is_name else value if isinstance(value, dict) and "ollama" in value else None
 
 
+def _script(name: str) -> Links:
+    return Links("ollama", {}, {name: (files(__package__) / name).read_text("utf-8")})
+
+
 class Ollama(Runtime):
     runtime: Literal["ollama"]
-    model: Annotated[Named | ModelSetting, either(_named, Named, ModelSetting)]
-    """One of Ollama's names, or any GGUF that llama_cpp takes."""
+    model: Annotated[Named | ModelSetting, either(_named, Named, ModelSetting), AS_ITS_FIELDS]
+    """One of Ollama's names, the address of its page, or [any GGUF model](llama-cpp.md#models)."""
     mmproj: ProjectorSetting = True
-    """For a GGUF, as with llama_cpp."""
+    """The projector of a GGUF model, [as with llama.cpp](llama-cpp.md#beyond-chat)."""
     task: Literal["chat", "embeddings"] = "chat"
+    """What the server does: `chat` or `embeddings`."""
     version: Annotated[Text, matching(r"\d+\.\d+\.\d+", "a release of Ollama's, such as 0.32.15")] = "0.32.15"
+    """Ollama's release, 0.24.0 or newer. Orin with JetPack 7.2 needs 0.31.2."""
     context: Annotated[Number, Field(ge=1)] = 4096
-    """Tokens, for each request."""
+    """The context length of each request, in tokens. Ollama cuts a longer prompt without an error."""
     parallel: Annotated[Number, Field(ge=1)] = 1
-    """How many requests it works on at once."""
+    """How many requests the server works on at once. Each has its own context."""
     kv_cache: Literal["f16", "q8_0", "q4_0"] = "f16"
+    """The type of the cached keys and values: `f16`, `q8_0` or `q4_0`."""
     backend: Literal["cuda", "cpu"] = "cuda"
+    """With `cpu`, the GPU is not used."""
     side_by_side: bool = True
-    """Whether a new release may start beside the live one, where memory allows."""
+    """Whether a new release may [start beside the live one](rollout.md#switching-releases), where memory allows."""
 
     use_instead = USE_INSTEAD
 
@@ -93,6 +102,9 @@ class Ollama(Runtime):
         plain = re.sub(r"[^\w.-]+", "-", self.model.name.rpartition("/")[2], flags=re.ASCII).strip(".-")[:80]
         name = self.model.name if isinstance(self.model, Named) else plain.lower()
         return Api(name, self.context, thinking="reasoning_effort", routes=ROUTES[self.task], task=self.task)
+
+    def pin_names(self) -> list[str]:
+        return [":".join(place_of(self.model.name))] if isinstance(self.model, Named) else []
 
     def refusal(self, context: Context) -> str | None:
         board, key, version = context.board, f"services.{context.name}", tuple(map(int, self.version.split(".")))
@@ -104,10 +116,15 @@ class Ollama(Runtime):
         if version < (oldest := OLDEST_FOR_ORIN_ON_7 if is_orin_on_7 else OLDEST):
             fix = f"Set {key}.version to {'.'.join(map(str, oldest))} or newer."
             return f"Ollama {self.version} is too old for this board.\n{fix}"
+        if isinstance(self.model, Named) and self.mmproj is not True:
+            return f"One of Ollama's own models comes whole.\nTake {key}.mmproj out, or name a GGUF."
         if self.expose and not all(route.startswith("/v1/") or route in HARMLESS for route in self.expose.routes or ()):
             fix = f"Keep {key}.expose.routes to those under /v1/, and {', '.join(HARMLESS)}."
             return f"Ollama's own routes can pull and delete models.\n{fix}"
         return None
+
+    def warnings(self, context: Context) -> list[str]:
+        return [] if isinstance(self.model, Named) else unpinned_projector(context, self.model, self.mmproj)
 
     def demand(self, context: Context) -> Demand:
         model, *projector = self._weights(context)
@@ -133,10 +150,14 @@ class Ollama(Runtime):
             **({} if on_gpu else {"CUDA_VISIBLE_DEVICES": "-1"}),
         }
         sees = self.task == "chat" and weights[-1].facts.get("sees", len(weights) > 1)
-        probes = (*[ALL_ON_GPU] * on_gpu, *([picture_probe(api, "Check the model, and mmproj.")] if sees else []))
-        # Ollama loads a model at its first request, which after a reboot would be a client's.
-        warm = Links("warm-up", {}, programs("warm_up.py"))
-        warm_up = ("/usr/bin/python3", "-IB", f"{warm.folder}/warm_up.py", str(self.port), "240", json.dumps(api.trial))
+        probes = (*[ALL_ON_GPU] * on_gpu, *([picture_probe(api, "Check the model.")] if sees else []))
+        first = (
+            ("/v1/chat/completions", api.trial)
+            if self.task == "chat"
+            else ("/v1/embeddings", {"model": name, "input": "a"})
+        )
+        warm = _script("warm_up.py")
+        warm_up = (f"{warm.folder}/warm_up.py", str(self.port), first[0], json.dumps(first[1]), self.backend)
         release = Release(
             service=name,
             command=(f"{server.folder}/bin/ollama", "serve", *self.args),
@@ -146,7 +167,7 @@ class Ollama(Runtime):
             api=api,
             board=board,
             needs=(server, *models, store, warm),
-            after_start=warm_up if self.task == "chat" else (),
+            after_start=("/usr/bin/python3", "-IB", *warm_up),
             summary=self.summary(model=models[0].summary, version=self.version),
         )
         return [release]
@@ -166,7 +187,7 @@ class Ollama(Runtime):
             manifest = pins.model(context, self.model)[1]
             texts = {"/".join(("manifests", REGISTRY, *place_of(name))): manifest for name in names}
             return Links("ollama", {f"blobs/sha256-{sha256}": path for path, sha256 in blobs.items()}, texts)
-        script = Links("ollama", {}, {"create.py": (files(__package__) / "create.py").read_text("utf-8")})
+        script = _script("create.py")
         arguments = (f"{script.folder}/create.py", f"{server.folder}/bin/ollama", json.dumps(names), json.dumps(blobs))
         inputs, size = (script, server, *models), 2 * sum(model.size for model in models)
         return Generated("store for Ollama", ("python3", *arguments), env=QUIET, inputs=inputs, size=size)

@@ -38,6 +38,7 @@ def names_in(wanted: Options) -> Iterator[str]:
         str((model.repo and model.name) or PurePosixPath(model.file or model.name)) for model in wanted.find(Model)
     )
     yield from (str(each.repo or PurePosixPath(str(each.folder))) for each in wanted.find(Checkpoint))
+    yield from wanted.pin_names()
     yield from (asset.repo for asset in wanted.find(Asset) if asset.repo)
     yield from (source.git for source in wanted.find(Source) if source.git)
     yield from (str(Reference.parse(image.name)) if image.registry else image.name for image in wanted.find(Image))

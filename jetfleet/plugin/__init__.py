@@ -25,8 +25,8 @@ from jetfleet.operations.resources.store.model import ModelFiles
 from jetfleet.operations.resources.store.trees import Links, Tree
 from jetfleet.operations.runtimes.base import Part as RuntimePart
 from jetfleet.operations.runtimes.base import Runtime
-from jetfleet.operations.runtimes.projector import ProjectorSetting, pinned_projector
-from jetfleet.operations.runtimes.python import named_venv, programs
+from jetfleet.operations.runtimes.projector import ProjectorSetting, pinned_projector, unpinned_projector
+from jetfleet.operations.runtimes.python import named_venv
 from jetfleet.operations.sections.base import Section
 from jetfleet.pins.documents import read_url
 from jetfleet.pins.lockfile import Pin, PinnedFile
@@ -39,10 +39,11 @@ from jetfleet.pins.sources import origin as pinned_source
 from jetfleet.settings.python import VenvSettings
 from jetfleet.settings.secrets import Secret
 from jetfleet.settings.sources import CheckpointSetting, ModelSetting, SourceSetting
-from jetfleet.settings.values import Number, Options, Size, Text, either, matching
+from jetfleet.settings.values import AS_ITS_FIELDS, Number, Options, Size, Text, either, matching
 from jetfleet.text import fingerprint
 
 __all__ = [
+    "AS_ITS_FIELDS",
     "Api",
     "Blob",
     "CMakeBuild",
@@ -103,10 +104,10 @@ __all__ = [
     "pinned_gguf",
     "pinned_projector",
     "pinned_source",
-    "programs",
     "query",
     "read_url",
     "service_user",
     "standard_flags",
     "unpacked",
+    "unpinned_projector",
 ]

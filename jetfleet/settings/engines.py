@@ -33,18 +33,18 @@ def _shape(value: object) -> object:
 
 class Engine(Options):
     onnx: AssetSetting
-    """A path on the workstation, or a mapping as for an asset."""
-    weights: Annotated[tuple[AssetSetting, ...], BeforeValidator(as_list)] = ()
-    """The files in which the model keeps its weights, if it has any beside it."""
+    """The model: a path on the workstation, or a mapping as for an [asset](access.md). `NAME: PATH` is short for it."""
+    weights: Annotated[tuple[AssetSetting, ...], BeforeValidator(as_list, AssetSetting | list[AssetSetting])] = ()
+    """The files beside the model in which it keeps its weights, if it has any."""
     precision: Literal["fp32", "fp16", "bf16", "fp8", "int8"] | None = None
-    """The model's own unless set."""
+    """`fp32`, `fp16`, `bf16`, `fp8` or `int8`. Unless set, the engine has the model's own types."""
     shapes: dict[
         Annotated[Text, matching(r"[^\s,']+", "the name of an input")],
         Annotated[Shape, BeforeValidator(_shape, str | list[int] | Shape)],
     ] = Field(default_factory=dict)
-    """For each dynamic input: one shape, or its min, opt and max."""
+    """For each dynamic input, one shape, or `{min: 1x3x320x320, opt: 1x3x640x640, max: 8x3x640x640}`."""
     flags: tuple[Annotated[Text, matching(r"--\w+(=.*)?", "--NAME or --NAME=VALUE")], ...] = ()
-    """More options for trtexec."""
+    """More options for `trtexec`, such as `--useDLACore=0`."""
 
     @model_validator(mode="after")
     def _has_files(self) -> "Engine":

@@ -62,11 +62,14 @@ class Opening(Options):
     """A port on the network, behind a key."""
 
     port: Annotated[Number, Field(ge=1, le=65535)]
+    """The only port that is opened."""
     api_key: Annotated[tuple[Secret, ...], Field(min_length=1), BeforeValidator(as_list, Secret | list[Secret])]
-    """One secret, or several that all work, so that a key can be replaced with no gap."""
+    """A [secret](settings.md#secrets) of 8 to 512 bytes, or a list of them that all work. Clients send `Authorization:
+    Bearer` or `x-api-key`."""
     address: Annotated[Text, AfterValidator(_address)] = "0.0.0.0"
+    """The IP address of the board to listen on."""
     tls: Annotated[TlsChoice, BeforeValidator(_choice, Literal["auto", False] | Tls)] | None = None
-    """auto has the board make its own certificate. Required unless address is loopback."""
+    """[`auto`, `false`, or your own files](expose.md#tls). It is required unless `address` is loopback."""
 
     @model_validator(mode="after")
     def _is_private(self) -> "Opening":
@@ -92,8 +95,10 @@ class Expose(Opening):
     routes: tuple[Annotated[Text, matching(r"/[\w./~-]*\*?", "a path such as /v1/models, or /api/*")], ...] | None = (
         None
     )
-    """The paths that get through. The runtime's chat routes unless set."""
+    """The paths that get through, where `/api/*` matches all below it. Unless set, they are [the
+    runtime's](expose.md#routes)."""
     max_body: Annotated[Size, Field(ge=1)] = 32 << 20
+    """The size of the largest request."""
 
     @model_validator(mode="after")
     def _leads_somewhere(self) -> "Expose":

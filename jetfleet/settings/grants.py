@@ -73,14 +73,14 @@ DirectiveValue = Annotated[Text, matching(r"(.*[^\\\s])?", "a value that does no
 
 class Grants(Options):
     hardware: tuple[HardwareName, ...] = ()
-    """What it may use beside the GPU."""
+    """The [hardware](access.md) that the service may use beside the GPU."""
     writable: tuple[Annotated[Text, AfterValidator(_folder)], ...] = ()
-    """Folders of the board that it may write to."""
+    """The [folders](access.md) of the board that the service may write to."""
     after: tuple[Earlier, ...] = ()
-    """The services and units that start before it."""
+    """The services and systemd units that start before this one."""
     assets: dict[AssetName, AssetSetting] = Field(default_factory=dict)
-    """Files by name. The path of each is in $ASSET_NAME."""
+    """[Files](access.md) that the service gets, by name. The path of each is in `$ASSET_NAME`."""
     unit: dict[Directive, Annotated[tuple[DirectiveValue, ...], BeforeValidator(as_list, str | list[str])]] = Field(
         default_factory=dict
     )
-    """Further settings of its systemd unit, in systemd's own syntax."""
+    """Further settings of the service's systemd unit, in systemd's own syntax."""

@@ -134,5 +134,5 @@ def _why_not(secret: Concealed) -> str:
 
 def _suggestion(typed: object, known: Iterable[str]) -> str:
     choices = list(known)
-    close = difflib.get_close_matches(str(typed).lower(), choices, n=1)
+    close = difflib.get_close_matches(str(typed).lower(), choices, n=1, cutoff=0.75)
     return f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(choices)}."

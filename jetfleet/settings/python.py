@@ -75,22 +75,23 @@ LibraryName = Annotated[Text, matching("|".join(INHERITED), f"one of {', '.join(
 
 class VenvOptions(Options):
     extras: tuple[Extra, ...] = ()
-    """Of the project."""
+    """The project's extras to install."""
     torch: Torch = "auto"
-    """auto: the board's, if a requirement needs one. system: the board's in any case. install: never inherited."""
+    """[Which torch](venvs.md#which-torch) the venv gets: `auto`, `system`, `install`, or a mapping."""
     backend: Backend = "cuda"
-    """Where torch and the other GPU libraries have to prove themselves."""
+    """Where torch and the other GPU libraries have to prove themselves: `cuda` or `cpu`."""
     indexes: tuple[BaseUrl, ...] = ()
-    """More package indexes. A package that one of them has is taken from there alone."""
+    """More package indexes. A package that one of them has is taken from there alone. A private one needs a
+    [login](settings.md#logins)."""
     from_index: tuple[LibraryName, ...] = ()
-    """Libraries to install although the board has a build of its own."""
+    """[Libraries](venvs.md#the-boards-other-libraries) to install although the board has its own build."""
     build_env: dict[VariableName, Text] = Field(default_factory=dict)
-    """Variables for the packages that are built from source."""
+    """Variables for the packages that are [built from source](venvs.md#packages-that-are-built)."""
 
 
 class VenvSettings(VenvOptions):
     requirements: Requirements = ()
-    """A list, a requirements file or a pyproject.toml."""
+    """A list, a requirements file, a `pyproject.toml`, a `setup.cfg` or a `setup.py`."""
 
     @model_validator(mode="after")
     def _file_is_there(self) -> "VenvSettings":

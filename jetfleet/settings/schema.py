@@ -31,24 +31,30 @@ ServiceName = Annotated[
 
 class ServiceSettings(Grants):
     runtime: str
+    """One of [`llama_cpp`](llama-cpp.md), [`ollama`](ollama.md), [`vllm`](vllm.md), [`edge_llm`](edge-llm.md),
+    [`llamafarm`](llamafarm.md), [`command`](command.md) and [`container`](container.md), or a plugin's. Each has more
+    keys."""
     port: Annotated[Number, Field(ge=1024, le=65535)] = 8000
-    """On 127.0.0.1."""
+    """The service's port on 127.0.0.1, from 1024 up. Two services of one board cannot share one."""
     env: dict[VariableName, TextOrSecret] = Field(default_factory=dict)
-    """Added to .env.jetson. A value may be a secret."""
+    """Variables for `.env.jetson`, which win over jetfleet's own. A value may be a secret."""
     args: tuple[Text, ...] = ()
-    """Added to the server's command line, one word each."""
+    """Words that are added to the server's command line. No shell reads them."""
     start_timeout: Annotated[Number, Field(ge=1, le=86400)] = 600
-    """Seconds that the service gets to load its model, and again to answer."""
+    """The seconds that the service gets to start, and again to answer."""
     side_by_side: bool = False
-    """Whether a new release may start beside the live one, where memory allows."""
+    """Whether a new release may [start beside the live one](rollout.md#switching-releases), where memory allows. Set it
+    for your own application only if two copies can share its data and devices, and it takes its port from `$PORT` or
+    `--port`."""
     drain_timeout: Annotated[Number, Field(ge=0, le=3600)] = 300
-    """Seconds that a release gets to finish its requests before it is stopped."""
+    """The seconds that a release gets to finish its requests before it is stopped."""
     expose: Expose | None = None
-    """Puts the service on the network, behind an API key."""
+    """Puts the service [on the network](expose.md), behind an API key."""
     min_tokens_per_second: Annotated[float, Field(gt=0)] | None = None
-    """jetfleet bench flags a board below it."""
+    """[`jetfleet bench`](bench.md) flags a board that is slower than this."""
     renamed_from: ServiceName | None = None
-    """Its former name. That service goes, and this one takes over its data."""
+    """The service's former name. That service goes, and this one [takes over its
+    data](removing.md#renaming-a-service)."""
 
     @property
     def own_port(self) -> int | None:
@@ -85,14 +91,16 @@ class SystemSettings(Options):
     """false or null puts one back to what the board had. One that is not named stays as it is."""
 
     power_mode: Text | None = None
-    """By its name in the board's /etc/nvpmodel.conf."""
+    """A mode by its name in the board's `/etc/nvpmodel.conf`. The error for an unknown name lists them. Mode 0 is not
+    always the fastest."""
     max_clocks: bool | None = None
+    """Runs `jetson_clocks`, now and at each boot."""
     swap: Size | None = None
-    """The size of a swap file. zram is turned off."""
+    """The size of a swap file, `/opt/jetfleet/swap`. It turns zram off. The GPU cannot use swap, but a compiler can."""
     headless: bool | None = None
-    """Boot with no desktop."""
+    """Has the board boot with no desktop. One that is running is left until then."""
     hold_l4t: bool | None = None
-    """Keep apt from upgrading the nvidia-l4t packages."""
+    """Holds the `nvidia-l4t-*` packages in apt. Your own holds stay when this is undone."""
 
     @field_validator("swap", "power_mode", mode="before")
     @classmethod
@@ -144,12 +152,13 @@ class UpkeepSettings(Options):
     repair: bool = True
     """Whether the board puts back what was deployed."""
     watchdog: bool | None = None
-    """Whether it restarts a model server that hangs. As repair unless set."""
+    """Whether the board restarts a model server that hangs. Unless set, it follows `repair`."""
     metrics: bool = True
+    """Whether the board writes its metrics file."""
     every: Annotated[Number, Field(ge=1, le=86400)] = 60
-    """Seconds between passes."""
+    """The seconds between two passes of `jetfleet.upkeep.timer`."""
     hung_after: Annotated[Number, Field(ge=1, le=86400)] = 120
-    """Seconds with no answer and no progress, after which a server counts as hung."""
+    """The seconds with no answer and no progress after which a server counts as hung."""
 
 
 def _upkeep(value: object) -> object:
@@ -158,26 +167,34 @@ def _upkeep(value: object) -> object:
 
 class HostSettings(Options, Generic[ServiceT]):
     requires: Requires = Requires()
+    """What the board has to be. Any other board is refused before it is changed."""
     services: dict[ServiceName, ServiceT] = Field(default_factory=dict)
+    """The services, by name. A name has up to 23 lower-case letters, digits, `-` and `_`."""
     system: SystemSettings = SystemSettings()
+    """The board's [power mode, clocks, swap, desktop and apt holds](system.md)."""
     venvs: dict[ServiceName, VenvSettings] = Field(default_factory=dict)
+    """[Python environments](venvs.md), by name."""
     opencode: OpenCodeSettings | None = None
+    """Sets up [a coding agent](opencode.md) for a user of the board."""
     endpoint: Opening | None = None
-    """Makes this host one address for every exposed service of the inventory."""
+    """Makes this host [one address](endpoint.md) for every exposed service of the inventory."""
     upkeep: Annotated[UpkeepSettings | None, BeforeValidator(_upkeep, bool | UpkeepSettings | None)] = None
-    """Has the board repair itself and write metrics, from a timer."""
+    """Has the board [repair itself and write metrics](upkeep.md), from a timer."""
     delivery: Literal["device", "workstation"] = "device"
-    """Who downloads sources, models, wheels and images."""
+    """Who downloads sources, models, wheels and images: each `device`, or the
+    [`workstation`](rollout.md#boards-with-no-internet)."""
     mirrors: Mirrors = Mirrors()
+    """[Other addresses](settings.md#mirrors) for what is downloaded."""
     logins: dict[Server, Login] = Field(default_factory=dict)
-    """For private package indexes, registries and file servers, by the server's name."""
+    """[Logins](settings.md#logins) for private package indexes, registries and file servers, by the server's name."""
     hf_token: Secret | None = None
-    """For gated and private models."""
+    """A [secret](settings.md#secrets) that opens gated and private models on Hugging Face."""
     sudo_password: Secret | None = None
+    """A secret. If sudo needs a password and this is not set, jetfleet [asks for it](security.md#sudo)."""
     check_memory: bool = True
-    """false deploys what the estimate says will not fit."""
+    """With `false`, jetfleet deploys services that the [memory budget](memory.md) says will not fit."""
     lock_timeout: Annotated[Number, Field(ge=0)] = 90
-    """Seconds to wait for another run to finish with the device."""
+    """The seconds to wait for another run to finish with the device."""
     _removed: Removed = PrivateAttr(Removed())
 
     @property

@@ -19,6 +19,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PlainSerializer,
     PlainValidator,
     PrivateAttr,
     TypeAdapter,
@@ -29,16 +30,24 @@ T = TypeVar("T")
 CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
-def _describe_fields(schema: dict[str, Any], model: type) -> None:
-    """From the docstrings under them. pydantic's own option reads the source at import, on every run."""
+def descriptions(model: type) -> dict[str, str]:
+    """The docstring under each field, as Markdown. pydantic's own option reads the source at import, on every run."""
+    found = {}
     for base in (base for base in reversed(model.__mro__) if issubclass(base, Options) and "[" not in base.__name__):
         body = []
         with suppress(OSError, TypeError):  # a class that was made at run time has no source
             body = ast.parse(dedent(inspect.getsource(base))).body[0].body  # type: ignore[attr-defined]
         for field, below in pairwise(body):
             match field, below:
-                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(text)) if name in schema["properties"]:
-                    schema["properties"][name]["description"] = text
+                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    found[name] = " ".join(text.split())
+    return found
+
+
+def _describe_fields(schema: dict[str, Any], model: type) -> None:
+    for name, text in descriptions(model).items():
+        if name in schema["properties"]:
+            schema["properties"][name]["description"] = re.sub(r"\[([^]]*)\]\([^)]*\)", r"\1", text)
 
 
 class Options(BaseModel):
@@ -61,6 +70,10 @@ class Options(BaseModel):
             raise ValueError(f"needs one of {', '.join(names)}")
         if len(given) > 1:
             raise ValueError(f"has both {given[0]} and {given[1]}. If one comes from a group, set it to null here")
+
+    def pin_names(self) -> list[str]:
+        """By which `lock --upgrade` knows the pins that a plugin makes for this."""
+        return []
 
     def find(self, kind: type[T]) -> Iterator[T]:
         """Every value of a type, at any depth."""
@@ -119,6 +132,12 @@ def matching(pattern: str, wanted: str) -> AfterValidator:
         return text
 
     return AfterValidator(check)
+
+
+AS_ITS_FIELDS = PlainSerializer(
+    lambda value: value.model_dump(exclude_none=True) if isinstance(value, Options) else value
+)
+"""How a setting that has its own validator is written out."""
 
 
 def either(recognised: Callable[[object], object], own: Any, other: Any) -> PlainValidator:

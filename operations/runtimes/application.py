@@ -39,19 +39,21 @@ def _health(value: object) -> object:
 
 class Application(Runtime):
     health: Annotated[Health | None, BeforeValidator(_health, str | bool | Health)] = Health(http="/health")
-    """false is for a worker with no port, which then only has to keep running."""
+    """A path that answers with 2xx, which is `/health` unless set, or `{command: ...}` that exits with 0. `false` is
+    for a worker with no port, which has to keep running for five seconds."""
     model: Text | None = None
-    """For an OpenAI-compatible server: the name that it serves. It then has to stream an answer too."""
+    """The name under which an OpenAI-compatible server serves its model. It then has to stream an answer, and `chat`
+    and `bench` work."""
     context: Annotated[Number, Field(ge=1)] | None = None
     """The context length in tokens. It applies only when `model` is set."""
     groups: tuple[Annotated[Text, matching(r"[a-z_][a-z0-9_-]*", "a group such as dialout")], ...] = ()
-    """For devices that `hardware` has no name for."""
+    """More groups for the service's user, for devices that `hardware` has no name for."""
     memory: Size | None = None
-    """What to set aside for it in the board's budget."""
+    """What to set aside for the service in the [memory budget](memory.md), such as `2G`."""
     engines: dict[AssetName, EngineSetting] = Field(default_factory=dict)
-    """TensorRT engines by name. The path of each is in $ENGINE_NAME."""
+    """[TensorRT engines](engines.md), by name. The path of each is in `$ENGINE_NAME`."""
     loopback: bool = True
-    """false lets it listen on every interface."""
+    """With `false`, the service may listen on the network."""
 
     @model_validator(mode="after")
     def _can_be_reached(self) -> "Application":

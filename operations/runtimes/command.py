@@ -26,13 +26,16 @@ PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 class Command(VenvOptions, Application):
     runtime: Literal["command"]
     command: Words
-    """Its venv comes first on the PATH."""
+    """The program and its arguments, as words or a list. The venv is first on the `PATH`. For a shell, write `[sh, -c,
+    LINE]`."""
     source: SourceSetting | None = None
-    """A folder on the workstation, or a mapping. A program that the board has needs none."""
+    """A folder on the workstation, or [git or an archive](llama-cpp.md#the-build). A program that the board has needs
+    none."""
     requirements: Requirements | None = None
-    """A list, or a file in the source. Unless set, those that the source states."""
+    """A list, or a file in the source. Unless set, they are those that the source states. Without this and `source`,
+    the service has no venv."""
     packages: tuple[AptPackage, ...] = ()
-    """From apt."""
+    """Packages to install from apt."""
 
     @property
     def _has_venv(self) -> bool:

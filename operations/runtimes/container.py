@@ -28,16 +28,19 @@ Option = Annotated[
 class OwnContainer(Application):
     runtime: Literal["container"]
     image: ImageSetting
+    """An image [in a registry, on the board or on the workstation](vllm.md#images). A private registry needs a
+    [login](settings.md#logins)."""
     command: Words | None = None
-    """In place of the image's CMD."""
+    """What runs in place of the image's `CMD`."""
     entrypoint: Text | None = None
-    """In place of the image's own."""
+    """What runs in place of the image's `ENTRYPOINT`."""
     source: SourceSetting | None = None
-    """It runs in this folder, which is read-only."""
+    """A [folder](command.md#a-folder-on-the-workstation) that the container runs in, read-only."""
     backend: Backend = "cuda"
-    """With cuda, the image's Python and torch have to reach the GPU, if it has them."""
+    """With `cuda`, the image's Python and torch have to reach the GPU. An image with no Python gets a warning, and its
+    own health check has to show that."""
     options: tuple[Option, ...] = ()
-    """More options for `docker run`, as a last resort."""
+    """More options for `docker run`, such as `--shm-size=2g`, as a last resort."""
 
     def resources(self, context: Context) -> list[Part]:
         for group in (group for group in self.groups if group not in context.board.groups):

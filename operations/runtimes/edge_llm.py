@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Annotated, Literal
 
@@ -44,6 +45,12 @@ OVERHEAD = 2048 * MIB
 TO_RUN = Packages((TENSORRT,))
 TO_BUILD = Packages(("libnvinfer-dev", "libnvonnxparsers-dev", "python3-dev"))
 FOR_THE_BUILD = re.compile("EDGE_?LLM|TRT|CUDA|__LUNOWUD")
+# The server builds its engines as it starts. This text is part of their name, so a change here builds all anew.
+UNTIL_IT_WOULD_SERVE = (
+    "import os, runpy, uvicorn; uvicorn.run = lambda *_, **__: os._exit(0); "
+    "runpy.run_module('experimental.server', run_name='__main__', alter_sys=True)"
+)
+ONLY_FOR_SERVING = re.compile(r"--(reasoning-parser|tool-call-parser|enable-auto|max-queued|queue-|allowed-|log-level)")
 WHEEL_CHECK = "import tensorrt, tensorrt_edgellm.runtime as runtime; runtime.load()"
 USE_INSTEAD = {
     "--host": ON_LOOPBACK,
@@ -60,27 +67,30 @@ USE_INSTEAD = {
 class EdgeLlm(Runtime):
     runtime: Literal["edge_llm"]
     model: CheckpointSetting
-    """A Hugging Face repository, or a folder on the workstation."""
+    """A Hugging Face repository, `{repo: NAME, revision: REF}`, or a folder on the workstation."""
     context: Annotated[Number, Field(ge=2)] = 8192
-    """Tokens, prompt and answer together."""
+    """The context length in tokens, for prompt and answer together."""
     max_input: Annotated[Number, Field(ge=1)] | None = None
-    """Tokens of a prompt. Unless set, all but 4096 of the context, and at least half."""
+    """The longest prompt in tokens. Unless set, it is all but 4096 of the context, and at least half."""
     batch_size: Annotated[Number, Field(ge=1)] = 1
+    """How many requests the engines are built to take at once."""
     version: (
         Annotated[Text, matching("|".join(RELEASES).replace(".", r"\."), f"one of {', '.join(RELEASES)}")] | None
     ) = None
-    """Unless set, the newest up to 0.11.0 that runs on the board."""
+    """The [release](edge-llm.md#releases). Unless set, it is the newest up to 0.11.0 that runs on the board."""
     install: Literal["wheel", "source"] | None = None
-    """The wheel where it supports the board, unless set."""
+    """`wheel` or `source`. Unless set, the wheel is taken where it supports the board."""
     source: SourceSetting | None = None
-    """Another tree than that version's own."""
+    """Another source tree than the version's own. It implies `install: source`."""
     cmake_flags: tuple[CMakeFlag, ...] = ()
+    """More flags for CMake. They imply `install: source`."""
     torch: Torch = "install"
-    """For the releases before 0.10.1, which export the model with it, and for weights in .bin files."""
+    """[Which torch](venvs.md#which-torch) exports the model before 0.10.1, and reads weights that are in `.bin`
+    files."""
     start_timeout: Annotated[Number, Field(ge=1, le=86400)] = 3600
-    """Seconds."""
+    """The seconds that the server gets to load its engines, and again to answer."""
     side_by_side: bool = True
-    """Whether a new release may start beside the live one, where memory allows."""
+    """Whether a new release may [start beside the live one](rollout.md#switching-releases), where memory allows."""
 
     use_instead = USE_INSTEAD
 
@@ -126,18 +136,21 @@ class EdgeLlm(Runtime):
         venv, env, parts = self._built(context, version) if from_source else self._from_wheel(context, version)
         weights = self._weights(context)
         model, is_new = ModelFiles(self.model.name, weights.files), RELEASES[version].has_new_server
-        parts = [venv, model, *parts, launcher := Links("edge-llm", {}, python.programs("launch.py"))]
+        # The server knows a checkpoint by all JSON files in its folder, and the store's manifest differs by board.
+        bare = Links(self.model.name, {f"model/{file}": f"{model.folder}/{file}" for file in model.hashes}, {})
+        parts, launcher = [venv, model, bare, *parts], Links("edge-llm", {}, python.programs("launch.py"))
         env |= {"HF_HUB_OFFLINE": "1"} | (
             {"__LUNOWUD": "-peep:fc_h_fusion=off"} if fuses_wrongly(version, board) else {}
         )
-
-        def command(settings: dict[str, object], port: int, cache: str) -> tuple[str, ...]:
-            starter = (venv.interpreter, f"{launcher.folder}/launch.py", json.dumps(settings), "experimental.server")
-            return (*starter, *self._arguments(version, model, port, cache))
-
         engines = Generated(
             f"engines of {name}",
-            command({"only_prepares": True}, 8000, "."),
+            (
+                venv.interpreter,
+                "-c",
+                UNTIL_IT_WOULD_SERVE,
+                *self._arguments(version, bare, "."),
+                *_for_engines(self.args),
+            ),
             "engines" if is_new else ".cache/edgellm",
             env | {key: text for key, text in self.env.items() if isinstance(text, str) and FOR_THE_BUILD.match(key)},
             tuple(parts),
@@ -149,16 +162,19 @@ class EdgeLlm(Runtime):
         )
         home = cache_of(name, cache := f"edge-llm-{engines.path.rpartition('-')[2]}")
         settings = {"models": [self.model.name], "alias": name, "prepared": [engines.folder, f"{home}/{engines.keep}"]}
+        serving = ["--host", "127.0.0.1", "--port", str(self.port)]
+        serving += ["--served-model-name", self.model.name, "--enable-auto-tool-choice"] * is_new
+        starter = (venv.interpreter, f"{launcher.folder}/launch.py", json.dumps(settings), "experimental.server")
         release = Release(
             service=name,
-            command=command({**settings}, self.port, home),
+            command=(*starter, *self._arguments(version, bare, home), *serving, *self.args),
             env={**env, "HOME": home, **self.env},
             port=self.port,
             # TensorRT has no way to run on the CPU, so an answer is all the proof that it takes.
             gate=Gate(self.start_timeout, {"proof": []}),
             api=self.api(),
             board=board,
-            needs=(*parts, engines),
+            needs=(*parts, launcher, engines),
             summary=self.summary(model=model.summary, version=version, venv=venv.path, context=str(self.context)),
             cache=cache,
         )
@@ -178,20 +194,11 @@ class EdgeLlm(Runtime):
         """The new server reads safetensors without torch."""
         return "auto" if any(name.endswith(".safetensors") for name in self._weights(context).names) else self.torch
 
-    def _arguments(self, version: str, model: ModelFiles, port: int, cache: str) -> tuple[str, ...]:
-        common: tuple[str, ...] = (
-            "--host",
-            "127.0.0.1",
-            "--port",
-            str(port),
-            "--max-batch-size",
-            str(self.batch_size),
-        )
-        common += ("--max-input-len", str(self._max_input), "--max-kv-cache-capacity", str(self.context))
-        if not RELEASES[version].has_new_server:
-            return ("--model", model.folder, *common, *self.args)
-        named = ("--served-model-name", self.model.name, "--cache-dir", cache, "--enable-auto-tool-choice")
-        return (model.folder, *common, *named, *self.args)
+    def _arguments(self, version: str, model: Links, cache: str) -> tuple[str, ...]:
+        """Those that the engines depend on."""
+        sizes = ("--max-batch-size", str(self.batch_size), "--max-input-len", str(self._max_input))
+        common = (f"{model.folder}/model", *sizes, "--max-kv-cache-capacity", str(self.context))
+        return (*common, "--cache-dir", cache) if RELEASES[version].has_new_server else ("--model", *common)
 
     def _from_wheel(self, context: Context, version: str) -> tuple[Venv, dict[str, str], list[StoredFolder]]:
         # The builder needs transformers to convert a tokenizer that has no tokenizer.json.
@@ -225,3 +232,10 @@ class EdgeLlm(Runtime):
         # JetPack 6 has no CUDA build of the torch that is pinned, nor the Python for the numpy that is. Only the
         # export uses them, and that runs on the CPU.
         return python.venv(context, replace(needs, overrides=("numpy>=2",)), torches.WITHOUT_CUDA, True, user)
+
+
+def _for_engines(args: tuple[str, ...]) -> Iterator[str]:
+    is_kept = True
+    for word in args:
+        if is_kept := not ONLY_FOR_SERVING.match(word) if word.startswith("--") else is_kept:
+            yield word

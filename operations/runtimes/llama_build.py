@@ -35,8 +35,9 @@ FOR_OLD_NVCC = Edit("ggml/src/ggml-cuda/mmq-few.cu", f"{' ' * 16}if constexpr (u
 
 class BuildSettings(Options):
     backend: Backend = "cuda"
+    """With `cpu`, neither the CUDA toolkit nor the GPU is needed."""
     cmake_flags: tuple[CMakeFlag, ...] = ()
-    """Given after jetfleet's own, so they win."""
+    """More flags for CMake, as `-DNAME=VALUE`. They win over jetfleet's own."""
 
     def build(self, board: Platform, source: Blob | Checkout, subdir: str, target: str, output: str) -> CMakeBuild:
         outputs, cuda = ("bin/*", f"bin/{output}"), self.backend == "cuda"
@@ -73,13 +74,14 @@ class BuildSettings(Options):
 
 class OnLlamaCpp(BuildSettings, Runtime):
     model: ModelSetting
-    """repo:QUANT on Hugging Face, a path on the workstation, or a mapping."""
+    """[A GGUF model](llama-cpp.md#models): `repo:QUANT` on Hugging Face, a path on the workstation, or a mapping."""
     context: Annotated[Number, Field(ge=1)] = 2048
-    """Tokens."""
+    """The context length in tokens."""
     kv_cache: Literal["f16", "bf16", "q8_0", "q4_0"] = "f16"
-    """The type of the KV cache. CUDA has fast kernels for these."""
+    """The type of the cached keys and values: `f16`, `bf16`, `q8_0` or `q4_0`. A quantised one turns flash attention
+    on."""
     side_by_side: bool = True
-    """Whether a new release may start beside the live one, where memory allows."""
+    """Whether a new release may [start beside the live one](rollout.md#switching-releases), where memory allows."""
 
     def weights(self, context: Context) -> ModelFiles:
         return ModelFiles(self.model.name, models.gguf(context.pins, self.model, context.settings).files)

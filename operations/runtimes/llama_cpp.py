@@ -15,7 +15,7 @@ from jetfleet.operations.resources.serving.release import Gate, Release
 from jetfleet.operations.resources.store.model import ModelFiles
 from jetfleet.operations.runtimes.base import IN_PLAIN_SIGHT, ON_LOOPBACK, Part
 from jetfleet.operations.runtimes.llama_build import LIBRARIES, ON_GPU, UPSTREAM, OnLlamaCpp
-from jetfleet.operations.runtimes.projector import ProjectorSetting, pinned_projector, unpinned
+from jetfleet.operations.runtimes.projector import ProjectorSetting, pinned_projector, unpinned_projector
 from jetfleet.pins import models, sources
 from jetfleet.settings.sources import Model, ModelSetting, Source, SourceSetting
 from jetfleet.settings.values import Number
@@ -25,6 +25,8 @@ ROUTES = (*CHAT_ROUTES, "/v1/completions", "/v1/responses", "/v1/messages")
 # Allowances, not measurements, for the CUDA context and the compute buffers.
 OVERHEAD = 500 * MIB
 FOR_PICTURES = 300 * MIB
+# A batch of the whole context has a score for each token of the vocabulary, taken to be 150,000, at each position.
+FOR_EACH_OUTPUT = 600_000
 EMBEDDING = ("--embedding", "--embeddings", "LLAMA_ARG_EMBEDDINGS")
 OWN_PROJECTOR = ("-mm", "--mmproj", "--no-mmproj", "LLAMA_ARG_MMPROJ")
 PROJECTOR_ON_CPU = ("--no-mmproj-offload", "LLAMA_ARG_MMPROJ_OFFLOAD")
@@ -45,11 +47,16 @@ USE_INSTEAD = {
 class LlamaCpp(OnLlamaCpp):
     runtime: Literal["llama_cpp"]
     prompt_cache: Annotated[Number, Field(ge=0)] | None = None
-    """MiB of memory for prompts that were seen before. Sized to the board unless set."""
+    """The MiB of memory for prompts that were seen before. Unless set, it is 0 on boards of up to 8 GB, 512 up to 32
+    GB, and 2048 above."""
     source: SourceSetting = DEFAULT_SOURCE
+    """The [llama.cpp to build](llama-cpp.md#the-build). Unless set, it is the commit that this jetfleet was tested
+    with."""
     task: Task = "chat"
+    """What the server does: `chat`, [`embeddings` or `rerank`](llama-cpp.md#beyond-chat)."""
     mmproj: ProjectorSetting = True
-    """A vision model's projector: a file of its repository, any other GGUF, or false. The repository's unless set."""
+    """A vision model's projector: a file of the model's repository, any other GGUF, or `false`. `true` takes the
+    repository's own."""
     draft: ModelSetting | None = None
     """A small model of the same family, for speculative decoding."""
 
@@ -92,7 +99,7 @@ class LlamaCpp(OnLlamaCpp):
         return False if is_unasked else self.mmproj
 
     def warnings(self, context: Context) -> list[str]:
-        return unpinned(context, self.model, self._wanted_projector)
+        return unpinned_projector(context, self.model, self._wanted_projector)
 
     def refusal(self, context: Context) -> str | None:
         return too_new(self.source, context.board, f"services.{context.name}.source")
@@ -101,6 +108,7 @@ class LlamaCpp(OnLlamaCpp):
         more = OVERHEAD + (self._prompt_cache(context.board) << 20)
         if projector := pinned_projector(context, self.model, self._wanted_projector):
             more += projector.size + FOR_PICTURES
+        more += FOR_EACH_OUTPUT * self.context * (self.task != "chat")
         if self.draft:
             more += Demand.of(models.gguf(context.pins, self.draft, context.settings), self.context, "f16", 0).needed
         return self.demand_with(context, more)

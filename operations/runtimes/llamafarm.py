@@ -59,7 +59,7 @@ USE_INSTEAD = {
 class LlamaFarm(OnLlamaCpp):
     runtime: Literal["llamafarm"]
     context: Annotated[Number, Field(ge=600)] = 2048
-    """The context length in tokens. LlamaFarm keeps 512 and a twentieth of them back from the prompt."""
+    """The context length in tokens, 600 or more. LlamaFarm keeps 512 and a twentieth of them back from the prompt."""
     kv_cache: Literal["f16", "q8_0", "q4_0"] = "f16"
     embedding_model: CheckpointSetting | None = None
     """A Hugging Face repository, or a folder on the workstation, that serves /v1/embeddings."""
@@ -68,11 +68,15 @@ class LlamaFarm(OnLlamaCpp):
     reranker_model: CheckpointSetting | None = None
     """A Hugging Face repository, or a folder on the workstation, that serves /v1/rerank."""
     source: SourceSetting = DEFAULT_SOURCE
+    """Another [checkout](llama-cpp.md#the-build) of LlamaFarm than v0.0.34."""
     extras: tuple[Extra, ...] = ()
-    """Of the universal runtime."""
+    """Extras of the universal runtime. Its OCR package rules out older torches, and is left out unless an `ocr` extra
+    is named."""
     torch: Torch = "system"
+    """[Which torch](venvs.md#which-torch) the server gets."""
     image: ImageSetting | None = None
-    """Runs it in this image, with the image's Python and torch."""
+    """Runs the server in [this image](vllm.md#images), such as `dustynv/l4t-pytorch:r36.2.0`, with the image's Python
+    and torch."""
 
     use_instead = USE_INSTEAD
 

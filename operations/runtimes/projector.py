@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import PlainSerializer, PlainValidator, TypeAdapter, ValidationInfo
+from pydantic import PlainValidator, TypeAdapter, ValidationInfo
 
 from jetfleet.engine.context import Context
 from jetfleet.pins import models
 from jetfleet.settings.sources import Model, ModelSetting
+from jetfleet.settings.values import AS_ITS_FIELDS
 
 SWITCHES = {"false": False, "no": False, "off": False, "true": True, "yes": True, "on": True}
 
@@ -18,17 +19,15 @@ def _parsed(value: object, info: ValidationInfo) -> Model | bool:
         return SWITCHES[str(value).lower()]
     is_bare = isinstance(value, str) and "/" not in value and not (folder / value).exists()
     if is_bare and isinstance(model, Model) and model.repo:
+        if "mmproj" not in str(value).lower() and not str(value).lower().endswith(".gguf"):
+            raise ValueError(f"is {value!r}; wanted the projector's file, such as mmproj-F16.gguf")
         value = {"repo": model.repo, "revision": model.revision, "quant": value}
     parsed: Model = TypeAdapter(ModelSetting).validate_python(value, context=info.context)
     return parsed
 
 
-def _written(value: Model | bool) -> object:
-    return value if isinstance(value, bool) else value.model_dump(exclude_none=True)
-
-
 ProjectorSetting = Annotated[
-    Model | bool, PlainValidator(_parsed, json_schema_input_type=str | bool | Model), PlainSerializer(_written)
+    Model | bool, PlainValidator(_parsed, json_schema_input_type=str | bool | Model), AS_ITS_FIELDS
 ]
 
 
@@ -38,7 +37,7 @@ def pinned_projector(context: Context, model: Model, wanted: Model | bool) -> mo
     return models.projector(context.pins, model, context.settings) if wanted else None
 
 
-def unpinned(context: Context, model: Model, wanted: Model | bool) -> list[str]:
+def unpinned_projector(context: Context, model: Model, wanted: Model | bool) -> list[str]:
     if wanted is not True or not model.repo or "projector" in models.gguf(context.pins, model, context.settings).facts:
         return []
     fix = f"If it sees pictures, run jetfleet lock --upgrade {model.name}; if not, set mmproj: false."

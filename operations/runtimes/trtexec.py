@@ -12,18 +12,21 @@ from jetfleet.settings.engines import Engine
 
 FILE = "model.engine"
 # JetPack 7.2 has it in /usr/bin.
-PROGRAM = ("env", "PATH=/usr/src/tensorrt/bin:/usr/bin:/bin", "trtexec")
+PATH = "/usr/src/tensorrt/bin:/usr/bin:/bin"
 # With no scales in the model, trtexec makes them up, and the engine's results are noise.
 IF_QUANTISED = ("sh", "-c", 'grep -q QuantizeLinear "$0" || { echo "It has no scales"; exit 1; }; exec "$@"')
-FAULTS = (
+# It would go on, and build for a size of 1.
+STOPS = (
     (
         r"Dynamic dimensions required for input: (.+?), but no shapes",
         r"The model's input \1 is dynamic. Set shapes, as in shapes: {\1: 1x3x640x640}.",
     ),
+)
+FAULTS = (
     ("Static model does not take explicit shapes", "The model has no dynamic input. Take shapes out."),
     (
         r"While parsing node number \d+ \[(\w+)",
-        r"This TensorRT cannot build the model's operator \1. Export the model without it, or with an older opset.",
+        r"This TensorRT cannot build the model's operator \1 as it is used there.",
     ),
     (
         "Failed to parse (the )?ONNX model",
@@ -45,7 +48,7 @@ def engine(context: Context, name: str, wanted: Engine) -> Generated:
     version = Version(board.tensorrt or "10")
     command = (
         *((*IF_QUANTISED, model.first_file) if wanted.precision in ("int8", "fp8") else ()),
-        *PROGRAM,
+        "trtexec",
         f"--onnx={model.first_file}",
         f"--saveEngine=out/{FILE}",
         "--timingCacheFile=timing.cache",
@@ -60,13 +63,15 @@ def engine(context: Context, name: str, wanted: Engine) -> Generated:
     return Generated(
         f"engine {name}",
         command,
+        env={"PATH": PATH},
         inputs=(model,),
         packages=(TRTEXEC,),
         size=2 * model.size,
         gpu_of=board,
         memory=BUILDER_MEMORY + COPIES * model.size,
-        proof=(*PROGRAM, f"--loadEngine={{RESULT}}/{FILE}", *once),
+        proof=("trtexec", f"--loadEngine={{RESULT}}/{FILE}", *once),
         proven_by=r"(?s)Throughput: .*&&&& PASSED",
+        stops=STOPS,
         faults=FAULTS,
     )
 

@@ -63,32 +63,39 @@ Word = Annotated[Text, matching(r"[^\s-]\S*", "one word")]
 class Vllm(Runtime):
     runtime: Literal["vllm"]
     recipe: Text | None = None
-    """A spark-vllm-docker recipe. It supplies what is not set here."""
+    """A [spark-vllm-docker recipe](vllm.md#recipes), which supplies what is not set here."""
     model: CheckpointSetting
-    """A Hugging Face repository, or a folder on the workstation."""
+    """A Hugging Face repository, `{repo: NAME, revision: REF}`, or a folder on the workstation."""
     task: Task = "chat"
+    """What the server does: `chat`, `embeddings` or `rerank`. Each is [proven as for
+    llama.cpp](llama-cpp.md#beyond-chat)."""
     served_name: Word | None = None
-    """What clients call the model. Its repository unless set."""
+    """What clients call the model. Unless set, it is the repository's name."""
     context: Annotated[Number, Field(ge=1)] | None = 8192
-    """The context length in tokens. A recipe or another task than chat gets the model's own, unless set."""
+    """The context length in tokens. With a recipe, or another task than chat, it is the model's own unless set."""
     memory_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.7
-    """Of the board's whole memory."""
+    """The share of the board's whole memory that vLLM takes."""
     prefix_caching: bool | None = None
     """Unless set, vLLM turns it on for the models that support it."""
     reasoning_parser: Word | None = None
+    """vLLM's parser for the model's reasoning."""
     tool_call_parser: Word | None = None
-    """Turns automatic tool choice on."""
+    """vLLM's parser for the model's tool calls. It turns automatic tool choice on."""
     kv_cache: Word = "auto"
+    """vLLM's `--kv-cache-dtype`."""
     image: images.ImageSetting | None = None
-    """One that suits the board unless set."""
+    """The [image](vllm.md#images). Unless set, it is `vllm/vllm-openai:v0.26.0` on JetPack 7, and NVIDIA's
+    `0.19.0-r36.4.tegra-aarch64-cu126-22.04` on JetPack 6."""
     pip: tuple[RequirementText, ...] = ()
-    """Baked into the image, once."""
+    """Packages such as `vllm[audio]`, which are baked once into a derived image. What the image has stays at its
+    version."""
     mods: tuple[Text, ...] = ()
-    """Folders or zip files on the workstation. The run.sh of each is baked into the image."""
+    """Folders or zip files whose `run.sh` is baked into the image. They run as root with no network, and find vLLM
+    under `/usr/local/lib/python3.12/dist-packages` in any image."""
     start_timeout: Annotated[Number, Field(ge=1, le=86400)] = 1800
-    """Seconds. The first start compiles kernels."""
+    """The seconds that the server gets to start. Its first start compiles kernels, which are kept."""
     side_by_side: bool = True
-    """Whether a new release may start beside the live one, where memory allows."""
+    """Whether a new release may [start beside the live one](rollout.md#switching-releases), where memory allows."""
 
     use_instead = USE_INSTEAD
     key_variable = "VLLM_API_KEY"

@@ -221,6 +221,7 @@ def test_facts_and_a_host_that_only_the_deploy_file_knows(fleet, thor):
     assert fleet.jetfleet("rollback", "--yes").changed == ["service det"] and not thor.pid("det")
 
 
+@pytest.mark.slow
 def test_global_arguments_and_results_mean_what_they_mean_in_pyinfra(fleet, thor):
     fleet.detector()
     fleet.deploy()

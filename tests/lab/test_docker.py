@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 DAEMON = "/etc/docker/daemon.json"
 SMALL_DISK = "mkdir -p {0}; mount -t tmpfs -o size=20m tmpfs {0}"
 # As iptables-nft on a kernel without its modules.
@@ -46,6 +48,7 @@ def test_images_that_containerd_keeps_and_the_vfs_driver(fleet):
     assert "keeps images in /var/lib/containerd" in error and "/etc/containerd/config.toml" in error
 
 
+@pytest.mark.slow
 def test_docker_that_jetfleet_installs_starts_without_iptables_and_after_the_power_mode(fleet):
     bare, theirs = fleet.add("agx-orin"), fleet.add("agx-orin", with_docker=True)
     fleet.serve("vllm")

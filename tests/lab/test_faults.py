@@ -2,6 +2,8 @@
 
 import random
 
+import pytest
+
 from tests.faults import drifts, interruptions, sequences
 
 
@@ -18,5 +20,6 @@ def test_mixes_of_drift(lab, tmp_path):
     assert [record["error"] for record in drifts.run(lab, tmp_path, range(2))] == [None] * 2
 
 
+@pytest.mark.slow
 def test_sequences_of_deploys_and_rollbacks(lab, tmp_path):
     assert [record for record in sequences.run(lab, tmp_path, range(2)) if record["error"]] == []

@@ -61,6 +61,9 @@ def test_archives_suit_the_board_and_pins_hold(fleet):
     assert "ollama 0.32.15" in fleet.deploy().changed
     chat["env"] = {"LAB_GPU_SHARE": "0.8"}
     assert "or not all of it" in fleet.deploy(expect=1).only["error"]
+    orin.run("chmod 0 /dev/nvmap; systemctl restart jetfleet-chat || true")
+    assert "not on the GPU" in orin.journal("-u jetfleet-chat") and fleet.jetfleet("status", expect=1)
+    orin.run("chmod 660 /dev/nvmap")
     chat |= {"env": {}, "task": "embeddings"}
-    fleet.jetfleet("lock", "--upgrade", "eyes:1b")
+    fleet.jetfleet("lock", "--upgrade", "chat")
     assert "model eyes:1b" in fleet.deploy().changed

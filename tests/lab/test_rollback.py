@@ -3,6 +3,8 @@
 import json
 import subprocess
 
+import pytest
+
 from jetfleet.lab.content import write_files
 from tests.lab.harness import eventually
 
@@ -81,6 +83,7 @@ def test_failed_release_is_tried_once_and_its_undo_goes_no_further(fleet):
     assert versions(fleet) == ["4"] * 2
 
 
+@pytest.mark.slow
 def test_rollback_keeps_todays_secrets(fleet, thor):
     fleet.env |= {"KEY": "first-key-4f9a", "OWN": "first-own-77c1"}
     fleet.chat["expose"] = {"port": 8443, "api_key": {"env": "KEY"}, "tls": False}
@@ -104,6 +107,7 @@ def test_rollback_keeps_todays_secrets(fleet, thor):
     assert rollback(fleet).changed == [] and thor.pid() == pid
 
 
+@pytest.mark.slow
 def test_rollback_that_is_killed_is_finished_and_a_repair_is_no_deploy(fleet):
     first, second = fleet.add("thor", "thor")
     deploy(fleet, "1", LAB_LOAD_SECONDS="2")

@@ -28,7 +28,13 @@ def processes(board):
     return board.attempt("pgrep -au jetfleet-chat").stdout.splitlines()
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(
+    "mode",
+    [
+        pytest.param(mode, marks=[pytest.mark.slow] * (mode in ("command", "llamafarm in a container")))
+        for mode in MODES
+    ],
+)
 def test_converges_answers_rolls_back_and_reboots_offline(fleet, mode):
     runtime, kind, is_offline = MODES[mode]
     board = fleet.add(kind, with_docker=runtime == "vllm" or "container" in mode)
@@ -64,6 +70,7 @@ def test_converges_answers_rolls_back_and_reboots_offline(fleet, mode):
     assert fleet.plan().changed == [] and len(board.attempt("pgrep -u jetfleet-chat 'python|vllm'").stdout.split()) == 1
 
 
+@pytest.mark.slow
 def test_switching_runtime_leaves_nothing_of_the_old_one(fleet):
     thor, before = fleet.add("thor", with_docker=True), "llama_cpp"
     fleet.deploy()
@@ -118,6 +125,7 @@ def test_llamafarm_keeps_one_copy_cuts_no_prompt_and_serves_encoders(fleet, thor
     assert "it answered /v1/classify with status 500" in fleet.deploy(expect=1).only["error"]
 
 
+@pytest.mark.slow
 def test_old_edge_llm_on_thor_builds_talks_sense_and_survives_a_cut_export(fleet, thor):
     chat = fleet.serve("edge_llm") | fleet.lab.shelves.add_edge_llm_source("0.8.0") | {"version": "0.8.0"}
     fleet.settings["services"]["chat"] = chat
@@ -160,9 +168,9 @@ def test_edge_llm_wheel_gets_what_it_needs_to_read_the_checkpoint(fleet, thor):
     assert thor.answers()
 
 
-def test_edge_llm_shows_its_first_start_and_answers_the_guides_request(fleet, thor):
+def test_edge_llm_shows_its_build_and_answers_the_guides_request(fleet, thor):
     chat = fleet.serve("edge_llm")
-    chat["env"] = {"LAB_LOAD_SECONDS": "13"}
+    thor.run("echo 3 > /etc/lab/build-seconds")
     assert "Building the TensorRT engine" in fleet.deploy().stderr
 
     client = openai.OpenAI(base_url=f"{fleet.tunnel(thor)}/v1", api_key="not-needed")
@@ -176,8 +184,8 @@ def test_edge_llm_shows_its_first_start_and_answers_the_guides_request(fleet, th
     assert "".join(chunk.choices[0].delta.content or "" for chunk in stream).endswith("Paris.")
     assert "--max-batch-size 1 " in processes(thor)[0]
     assert sorted(thor.run("basename -a /opt/jetfleet/models/*/*").split()) == ["config.json", "model.safetensors"]
-    chat["port"] = 8001
-    fleet.deploy()
+    chat |= {"port": 8001, "args": ["--tool-call-parser", "hermes"]}
+    assert fleet.deploy().changed == ["service chat"]
     assert "Using cached engine" in thor.journal("-u jetfleet-chat")
 
 

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from jetfleet.lab.content import standin_model
 from tests import toolchains
 
@@ -45,6 +47,7 @@ def test_board_and_lock_file_of_the_released_version(fleet):
     assert ((fleet.folder / "jetfleet.lock").read_text(), len(fleet.requests())) == (lock, requests)
 
 
+@pytest.mark.slow
 def test_rollback_of_the_released_version_is_not_undone(fleet):
     orin = fleet.add("orin-nano")
     for version, command in (("1", "deploy"), ("2", "deploy"), ("2", "rollback")):

@@ -109,6 +109,7 @@ def test_repair_that_races(lab, tmp_path, seed):
     assert [record["error"] for record in races.run(lab, tmp_path, range(seed * 3, seed * 3 + 3))] == [None] * 3
 
 
+@pytest.mark.slow
 def test_standing_deploy_catches_boards_up_and_holds_back_after_a_failed_canary(fleet):
     home, robot, third = fleet.add("thor", "thor", "thor")
     det = fleet.detector()

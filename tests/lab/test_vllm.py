@@ -3,6 +3,8 @@
 import json
 import os
 
+import pytest
+
 from jetfleet.lab.boards import DEBIAN_12
 from jetfleet.lab.content import STANDIN_CHECKPOINT, standin_checkpoint, write_files
 from jetfleet.lab.image import layer
@@ -74,6 +76,7 @@ def test_bare_board_to_a_supervised_container_that_is_repaired(fleet, thor):
     assert refused["status"] == "rolled_back" and "Segfault" in refused["error"] and thor.answers()
 
 
+@pytest.mark.slow
 def test_recipe_packages_and_images_that_no_registry_has(fleet):
     thor, workstation = fleet.add("thor", "thor", with_docker=True)
     del fleet.hosts[workstation.name]
@@ -113,6 +116,7 @@ def test_recipe_packages_and_images_that_no_registry_has(fleet):
     )
 
 
+@pytest.mark.slow
 def test_disk_that_fills_up_between_two_containers_leaves_room_for_the_old_one(fleet):
     thor, chat = fleet.add("thor", with_docker=True), fleet.serve("vllm")
     fleet.deploy()

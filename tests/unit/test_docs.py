@@ -11,9 +11,10 @@ import yaml
 
 from jetfleet.cli import jetfleet
 from jetfleet.rollout.fleet import load
+from tests import key_tables
 
 ROOT = Path(__file__).parents[2]
-PAGES = pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name)
+PAGES = pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))], ids=lambda p: p.stem)
 
 
 def anchors(page):
@@ -32,7 +33,7 @@ def test_links(page):
 def test_commands_and_their_options_exist(page):
     blocks = "".join(page.read_text().split("```")[1::2])
     for line in re.findall(r"^(?:\$ )?jetfleet (.*)", blocks, re.MULTILINE):
-        command, words = jetfleet, shlex.split(line.partition(" > ")[0], comments=True)
+        command, words = jetfleet, shlex.split(re.split(" > | -- ", line)[0], comments=True)
         while isinstance(command, click.Group):
             command = command.commands[words.pop(0)]
         options = {name for parameter in command.params for name in (*parameter.opts, *parameter.secondary_opts)}
@@ -45,9 +46,17 @@ def test_settings_are_valid(page, tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     for block in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL):
+        if "guides" in page.parts:
+            break  # the lab follows each guide
         if block.startswith(("model:", "source:", "image:")):
             continue  # one key, in each of its forms
         given = yaml.safe_load(block)
         inventory = given if "all" in given else {"all": {"hosts": {"h": {"jetfleet": given.get("jetfleet", given)}}}}
         (tmp_path / "fleet.yml").write_text(json.dumps(inventory))
         assert load(tmp_path / "fleet.yml").settings, block
+
+
+def test_tables_of_keys_are_those_of_the_models():
+    assert [page.name for page in key_tables.PAGES if key_tables.renewed(page) != page.read_text()] == []
+    shown = {name for page in key_tables.PAGES for _, name in key_tables.TABLE.findall(page.read_text())}
+    assert shown == set(key_tables.MODELS)

@@ -20,8 +20,8 @@ class Recipe(TypedDict):
     proof: List[str]
     """A command that has to succeed on each board, and print `proven_by`. {RESULT} in a word is the result."""
     proven_by: str
+    stops: List[Tuple[str, str]]
     faults: List[Tuple[str, str]]
-    """Patterns of lines that end the work, each with its message."""
     memory: int
     downloads: List[str]
 
@@ -70,11 +70,17 @@ def _run(work: BuildFolder, command: List[str], recipe: Recipe) -> str:
     def watch(line: str) -> None:
         lines.append(line)
         work.progress("building: " + line[-200:], 0, 0)
-        for pattern, message in recipe["faults"]:
-            match = re.search(pattern, line)
-            if match:
-                raise Failure(f"{match.expand(message)}\nThe whole log is {work.log} on the device.")
+        for message in _explanations([line], recipe["stops"]):
+            raise Failure(message)
 
     work.progress("building", 0, 0)
-    work.run(command, watch, more_env=recipe["env"])
+    try:
+        work.run(command, watch, more_env=recipe["env"])
+    except Failure as failure:
+        raise Failure("\n".join([*_explanations(lines, recipe["faults"])[:1], str(failure)])) from None
     return "\n".join(lines)
+
+
+def _explanations(lines: List[str], known: List[Tuple[str, str]]) -> List[str]:
+    found = ((re.search(pattern, line), message) for line in lines for pattern, message in known)
+    return [match.expand(message) for match, message in found if match]

@@ -40,8 +40,10 @@ class Generated(StoredFolder[bool]):
     proof: tuple[str, ...] = ()
     """A command that each board runs on the {RESULT}. What it prints has to match `proven_by`."""
     proven_by: str = ""
+    stops: tuple[tuple[str, str], ...] = ()
+    """Patterns of lines at which the work is ended, each with its message."""
     faults: tuple[tuple[str, str], ...] = ()
-    """Patterns of lines that end the work, each with its message."""
+    """The same for lines that explain why it has failed."""
 
     phase = Phase.BUILD
 
@@ -106,6 +108,7 @@ class Generated(StoredFolder[bool]):
             keep=self.keep,
             proof=list(self.proof),
             proven_by=self.proven_by,
+            stops=list(self.stops),
             faults=list(self.faults),
             memory=self.memory,
             downloads=[blob.sha256 for blob in self.downloads],

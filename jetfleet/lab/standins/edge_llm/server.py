@@ -1,6 +1,7 @@
 """Stands in for Edge-LLM's experimental.server, in the generation that its package's version has."""
 
 import argparse
+import hashlib
 import importlib
 import os
 import time
@@ -56,7 +57,8 @@ def build_engine(options: argparse.Namespace, is_new: bool) -> None:
     if not Path(options.model, "config.json").exists():
         die(f"Cannot download {options.model}: offline mode is enabled")
     cache = Path(options.cache_dir, "engines") if is_new else Path.home() / ".cache/edgellm"
-    engine = cache / f"{Path(options.model).name}-i{options.max_input_len}-b{options.max_batch_size}"
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(options.model).rglob("*.json"))))
+    engine = cache / f"model-{digest.hexdigest()[:16]}-i{options.max_input_len}-b{options.max_batch_size}"
     if is_new:
         cache.mkdir(parents=True, exist_ok=True)
         Path(f"{engine}.lock").write_text("")
