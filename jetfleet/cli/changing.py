@@ -53,6 +53,7 @@ def plan(**given: Any) -> int:
 @click.option(
     "--interval", type=click.FloatRange(0.1), default=30, show_default=True, help="Seconds between looks, with --watch."
 )
+@click.option("--only-load", is_flag=True, hidden=True, help="Check that --watch could start.")
 @click.option("--among", multiple=True, hidden=True, help="The hosts of one round of --watch.")
 @options.diff
 @options.verify
@@ -69,14 +70,17 @@ def deploy(
     Example: jetfleet deploy inventory/fleet.yml --batch 10 --max-failures 2
     """
     pace = start.pace(batch, max_failures, canary)
+    only_loads = given.pop("only_load")
     if among := given.pop("among"):
         given["limit"] = among
     elif watch:
-        if not yes or given["as_json"] or given["retry"]:
-            raise click.UsageError("--watch needs --yes, and does not go with --json or --retry.")
+        if not yes or given["as_json"] or given["retry"] or given["services"]:
+            raise click.UsageError("--watch needs --yes, and does not go with --json, --retry or --service.")
         runner = start.runner(**given, deploys=True, reads_secrets=True, all_at_once=True, connect_seconds=3)
         from jetfleet.cli.standing import keep_deploying
 
+        if only_loads:
+            return options.WELL
         keep_deploying(runner, given["inventory"], pace, interval)
     return start.runner(**given, must_ask=not yes, deploys=True, reads_secrets=True, pins_up_front=True).change(pace)
 

@@ -184,13 +184,10 @@ class Runner:
         self._settle_holds()
         if self.as_json:
             hosts = {name: self._as_json(name, outcome) for name, outcome in outcomes.items()}
+            waves = [{"hosts": wave.hosts, "is_canaries": wave.is_canaries} for wave in self._rollout.waves]
             options.print_json(
                 {"hosts": hosts}
-                | (
-                    {"deploy_file": self.file and str(self.file.path), "canaries": self._rollout.canaries}
-                    if self._given.deploys
-                    else {}
-                )
+                | ({"deploy_file": self.file and str(self.file.path), "waves": waves} if self._given.deploys else {})
             )
         return self.exit_code()
 

@@ -12,7 +12,7 @@ import click
 
 from jetfleet.cli import options
 from jetfleet.cli.runner import Runner
-from jetfleet.engine.visit import Visit
+from jetfleet.files.helper.upkeep import pauses
 from jetfleet.inventory.target import some_of
 from jetfleet.link.session import hang_up
 from jetfleet.pins import lockfile
@@ -26,31 +26,39 @@ VARIABLES = ("group_vars", "host_vars", "group_data")
 def keep_deploying(runner: Runner, inventory: Path, pace: Pace, interval: float) -> NoReturn:
     ledger = Ledger(runner.names, pace.max_failures.of(len(runner.names)), interval)
     ends = [name for name, settings in runner.fleet.settings.items() if settings.endpoint]
-    known = seen = _stamps(runner, inventory)
+    known = seen = refused = _stamps(runner, inventory)
     said = ""
     while True:
         before, seen = seen, _stamps(runner, inventory)
         if seen == known:
             if back := _answering(runner, ledger.due(time.monotonic())):
-                # An endpoint has to follow its boards, and a board that is held spares its twins.
-                beside = [] if ledger.in_the_way else [name for name in (*ends, *ledger.held) if name not in back]
+                # An endpoint has to follow its boards.
+                beside = [] if ledger.in_the_way else sorted({*ends, *ledger.witnesses} - set(back))
                 _round(ledger, back + _answering(runner, beside))
                 known = seen = known | {
                     path: t for path, t in _stamps(runner, inventory).items() if path.name == lockfile.NAME
                 }
             if (news := _news(ledger)) != said:
                 click.echo(f"{time.strftime('%F %T')}  {(said := news)}", err=True)
-        elif seen == before and _is_valid(inventory):
+        elif seen == before != refused:
+            refused = seen
+            if subprocess.run([*JETFLEET, *sys.argv[1:], "--only-load"]).returncode:
+                click.echo("Nothing is deployed until that is corrected.", err=True)
+                continue
             click.echo("The inventory has changed. Starting again.", err=True)
             os.execv(sys.executable, [*JETFLEET, *sys.argv[1:]])
         time.sleep(interval)
 
 
 def _answering(runner: Runner, names: list[str]) -> list[str]:
-    def let_go(visit: Visit) -> None:
-        hang_up(visit.device.host)
-
-    return list(runner.visit(let_go, names)) if names else []
+    """Nobody has asked for this deploy just now, so it keeps away from a board that someone is working on."""
+    paused = runner.visit(lambda visit: visit.device.call(pauses.described), names) if names else {}
+    for name in names:
+        hang_up(runner.hosts.visits[name].device.host)
+    # One that is reached and then fails, as over sudo, gets a round, which says why.
+    return [
+        name for name in names if not paused.get(name) and (name in paused or runner.outcomes[name].status == "failed")
+    ]
 
 
 def _round(ledger: Ledger, names: list[str]) -> None:
@@ -62,7 +70,7 @@ def _round(ledger: Ledger, names: list[str]) -> None:
         raise click.Abort
     result: dict[str, Any] = json.loads(done.stdout or "{}")
     hosts = result.get("hosts") or {name: {"status": "failed"} for name in names}
-    ledger.note(hosts, result.get("canaries", ()), time.monotonic())
+    ledger.note(hosts, result.get("waves", ()), time.monotonic())
 
 
 def _news(ledger: Ledger) -> str:
@@ -70,11 +78,6 @@ def _news(ledger: Ledger) -> str:
         return f"Holding back until {some_of(sorted(ledger.in_the_way))} is well, or the inventory changes."
     waiting = [name for name in ledger.hosts if name not in ledger.due_at or name in (*ledger.failures, *ledger.held)]
     return f"Waiting for {some_of(waiting)}." if waiting else "Every host is up to date."
-
-
-def _is_valid(inventory: Path) -> bool:
-    vaults = [f"--vault-id={each}" for each in click.get_current_context().meta.get(options.VAULT_IDS, ())]
-    return not subprocess.run([*JETFLEET, "validate", str(inventory), *vaults], stdout=subprocess.DEVNULL).returncode
 
 
 def _stamps(runner: Runner, inventory: Path) -> dict[Path, int]:

@@ -25,7 +25,7 @@ class Rollout:
         self._programs: Mapping[str, Program] = {}
         self._in_flight: set[str] = set()
         self.pending: list[str] = []
-        self.canaries: list[str] = []
+        self.waves: list[Wave] = []
 
     def plan(self, programs: Mapping[str, Program]) -> None:
         self._programs = programs
@@ -64,7 +64,7 @@ class Rollout:
         try:
             for wave in schedule:
                 announce(wave)
-                self.canaries += wave.hosts if wave.is_canaries else []
+                self.waves.append(wave)
                 for name in wave.hosts:
                     hosts.visits[name].device.soak = soak if wave.is_canaries else 0
                 hosts.on_each(wave.hosts, change)

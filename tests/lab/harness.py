@@ -89,8 +89,8 @@ class Board:
                 "temperature": 0,
             }
         )
-        url = f"http://127.0.0.1:{port}"
-        script = f"curl -sfm 5 {url}/health && curl -sfm 60 --json @- {url}/v1/chat/completions"
+        url, health = f"http://127.0.0.1:{port}", "api/version" if "ollama" in record else "health"
+        script = f"curl -sfm 5 {url}/{health} && curl -sfm 60 --json @- {url}/v1/chat/completions"
         return "Paris" in self.attempt(script, request).stdout
 
     def version(self, port=8000):

@@ -151,7 +151,7 @@ def test_service_moves_and_gains_tls_behind_an_endpoint_that_is_a_board_too(flee
     assert load.failures == [] and second.answers()
     assert served.pool("files")["ready"] == 1
     first.run("systemctl stop jetfleet-files")
-    eventually(lambda: served.pool("files")["ready"] == 0)
+    eventually(lambda: 'active_servers{proxy="service.files"} 0' in ask(address, "/metrics", content=None)[1])
     served.expose["port"] = 8445
     assert "is not in this run" in fleet.deploy("--limit", second.name, expect=1).only["error"]
 

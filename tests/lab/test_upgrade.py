@@ -33,8 +33,8 @@ def test_board_and_lock_file_of_the_released_version(fleet):
 
     assert "add `tls: false` to keep plain HTTP" in fleet.plan(expect=2).stderr
     fleet.chat["expose"]["tls"] = False
-    gateway, change = fleet.deploy("--limit", ahead.name).hosts[ahead.name]["changes"]
-    assert gateway["resource"] == "gateway"
+    gateway, change, record = fleet.deploy("--limit", ahead.name).hosts[ahead.name]["changes"]
+    assert gateway["resource"] == "gateway" and "its release record" in record["reason"]
 
     assert change == {"resource": "service det", "reason": "its source is not readable by it alone"}
     assert [ahead.pid("det"), ahead.pid("chat")] == pids and fleet.plan("--limit", ahead.name).changed == []

@@ -86,7 +86,9 @@ def test_timer_repairs_unless_paused_or_locked_out(fleet, thor):
     eventually(thor.answers)
 
 
-def test_watchdog_restarts_what_hangs_and_leaves_what_works(fleet, thor):
+@pytest.mark.parametrize("runtime", ["llama_cpp", pytest.param("ollama", marks=pytest.mark.slow)])
+def test_watchdog_restarts_what_hangs_and_leaves_what_works(fleet, thor, runtime):
+    fleet.chat = fleet.serve(runtime)
     exposed(fleet)
     fleet.settings["upkeep"], fleet.chat["env"] = SELDOM, {"LAB_SLOTS": "1", "LAB_TOKEN_SECONDS": "0.1"}
     fleet.deploy()
@@ -97,7 +99,7 @@ def test_watchdog_restarts_what_hangs_and_leaves_what_works(fleet, thor):
     assert thor.pid() == pid and load.failures == []
 
     for _ in range(2):
-        thor.run(f"kill -USR1 {thor.pid()}; curl -sf 127.0.0.1:8000/health")
+        thor.run(f"kill -USR1 {thor.pid()}; curl -sf 127.0.0.1:8000/v1/models")
         assert "makes no progress" in one_pass(thor) and thor.answers()
     thor.run(f"kill -USR1 {(pid := thor.pid())}")
     assert one_pass(thor) == "" and thor.pid() == pid
@@ -148,6 +150,7 @@ def test_real_server_is_restarted_when_frozen_and_not_in_ten_minutes_of_load(fle
     assert thor.answers() and fleet.plan().changed == []
 
     pid, said = thor.pid(), thor.journal("-u jetfleet.upkeep")
-    with Load([Address(thor.address, 8443, KEY)] * 12, tokens=120) as load:
+    with Load([Address(thor.address, 8443, KEY)] * 8, tokens=16) as load:
         time.sleep(600)
-    assert (thor.pid(), thor.journal("-u jetfleet.upkeep")) == (pid, said) and len(load.first_tokens) > 12
+    assert (thor.pid(), thor.journal("-u jetfleet.upkeep")) == (pid, said)
+    assert len(load.first_tokens) > 50, load.failures[:3]

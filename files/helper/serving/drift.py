@@ -7,6 +7,7 @@ from ..core import layout
 from ..core.fs import FileState
 from ..core.secrets_seen import variables
 from .formats import ReleaseRecord
+from .handover import DRAIN_SECONDS
 from .services import BUSY, FoundService
 
 NOT_ANSWERING = "is running but not answering"
@@ -84,6 +85,14 @@ def _of_files(release: ReleaseRecord, found: FoundService, if_read: str) -> Iter
     yield from _of_permissions(".env.jetson", env, 0o600)
     if found["record"] is None or found["record"]["unit"] != wanted["unit"] or found["record"]["env"] != wanted["env"]:
         yield Drift("its release record is missing or damaged")
+    elif _limits(found["record"]) != _limits(wanted):
+        yield Drift("its release record has other timeouts or metrics")
+
+
+def _limits(record: ReleaseRecord) -> object:
+    """What the board goes by when it acts by itself, and that makes no new release."""
+    metrics = record["api"] and record["api"].get("metrics")
+    return record["gate"]["seconds"], record.get("drain_seconds", DRAIN_SECONDS), metrics
 
 
 def _of_permissions(what: str, file: Optional[FileState], mode: int) -> Iterator[Drift]:

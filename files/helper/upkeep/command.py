@@ -40,7 +40,7 @@ def one_pass(wanted: installation.Settings) -> None:
 def main() -> None:
     words, wanted = sys.argv[2:], installation.settings()
     if wanted and words == ["pass"]:
-        return one_pass(wanted)
+        return os.execv(installation.COMMAND, sys.argv[1:]) if installation.follow_last_run() else one_pass(wanted)
     if wanted and words == ["metrics"]:
         return metrics.write(Logbook(wanted["every"]), watch.service_statuses())
     try:

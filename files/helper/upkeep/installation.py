@@ -108,6 +108,19 @@ def apply(progress: Progress, wanted: Settings, system: Dict[str, List[Any]]) ->
         fs.remove(METRICS_FILE)
 
 
+def follow_last_run() -> bool:
+    """Takes up the helper of the last run that has changed the board, whose work an older one would undo.
+
+    Says whether that is another. Such a run need not name upkeep, or get as far.
+    """
+    sources = {name: text for name, (text, _) in boot.kept_bytecode().items() if name.startswith(OURS)}
+    if __name__ not in sources or sources == calls.SOURCES:
+        return False
+    fs.write_text(f"{FOLDER}/boot.py", sources[boot.__name__])
+    fs.write_text(f"{FOLDER}/{boot.COPY}", json.dumps(sources, sort_keys=True))
+    return True
+
+
 def remove(progress: Progress) -> None:
     for unit in (TIMER, UPKEEP_UNIT):
         systemd.stop(unit)

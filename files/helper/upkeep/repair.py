@@ -5,17 +5,19 @@ import re
 from functools import partial
 from typing import Callable, Dict, Iterator, List, NamedTuple, Optional, Set, Tuple
 
-from ..core import calls, fs, jobs, lock
+from ..core import calls, fs, jobs, lock, systemd
 from ..core.errors import Failure, explain
 from ..core.typed import unwatched
 from ..host import gpu, settings, users
-from ..serving import drift, endpoint, gateway, releases, services, switch, timeline, way_back
+from ..serving import crashes, drift, endpoint, gateway, releases, services, switch, timeline, way_back
 from ..serving.formats import ReleaseRecord
 from ..serving.handover import Handover
+from ..serving.probation import MOST_EXITS
 from ..serving.releases import Service
 from . import installation, pauses
 from .logbook import Logbook
 
+LASTING = "The repair has not cured it."
 RETRIED = "It exits each time that systemd starts it. See its journal."
 SPARES = installation.FOLDER + "/records"
 # systemd is at work on a service in these states.
@@ -28,6 +30,8 @@ class Fault(NamedTuple):
     is_hang: bool = False
 
 
+UNSETTLED = Fault("systemd is at work on it", lambda: None)
+"""Neither well nor in need of a repair, so that what is known of it stays."""
 Look = Callable[[], Optional[Fault]]
 
 
@@ -35,7 +39,7 @@ def everything(book: Logbook) -> None:
     looks = _looks()
     faults = calls.together(lambda: {subject: look() for subject, look in looks.items()})
     for subject, fault in faults.items():
-        if fault:
+        if fault and fault is not UNSETTLED:
             attend(book, subject, fault, looks[subject])
     for subject in book.pages:
         if not faults.get(subject):
@@ -52,13 +56,14 @@ def attend(book: Logbook, subject: str, seen: Fault, look: Look) -> None:
             return
         with lock.switching():
             fault = look()
-            if not fault or pauses.covers(name):
+            if not fault or fault is UNSETTLED or pauses.covers(name):
                 return
             try:
                 fault.mend()
             except Exception as error:  # one subject's trouble must not keep the others from their repair
                 return book.record(subject, fault.reason, fault.is_hang, explain(error))
-            book.record(subject, fault.reason, fault.is_hang, None)
+            left = look()
+            book.record(subject, fault.reason, fault.is_hang, LASTING if left and left.reason == fault.reason else None)
 
 
 def restart_hung(release: ReleaseRecord) -> None:
@@ -115,20 +120,23 @@ def _of_service(service: Service) -> Optional[Fault]:
         return Fault("its release record is missing or damaged", partial(_give_up, "The board has no copy of it."))
     found, drifts = _drifts(release)
     if found["state"] in PASSING:
-        return None
+        return UNSETTLED
     groups = [g for g in gpu.GROUPS if re.search(rf"(?m)^SupplementaryGroups=.*\b{g}\b", release["unit"])]
     account, damaged = users.observe(service.user), [path for path, wrong in found["needs"].items() if wrong != []]
     lacks_account = not account or not set(groups) <= set(account["groups"])
     reasons = [*["its account was changed"] * lacks_account, *(f"{path} is damaged" for path in damaged)]
     reasons += [each.reason for each in drifts if each.process != "await"]
 
+    # systemd retries it already, and a start by hand would hide its exits from the watch that takes it back.
+    is_retried = found["state"] == "auto-restart" and len(reasons) == 1
+    if (is_retried and crashes.exits(systemd.show(service.unit)) < MOST_EXITS) or (drifts and not reasons):
+        return UNSETTLED
+
     def mend() -> None:
         if lacks_account:
             users.ensure(unwatched, service.user, groups)
         lost = way_back.mend(release, service.user, unwatched)
-        now, left = _drifts(release) if damaged else (found, drifts)
-        # systemd retries it already, and a start by hand would hide its exits from the watch that takes it back.
-        is_retried = now["state"] == "auto-restart" and len(reasons) == 1 and not damaged
+        left = _drifts(release)[1] if damaged else drifts
         wanted = "restart" if any(each.process == "restart" for each in left) and not (lost or is_retried) else "keep"
         switch.repair(release, wanted, unwatched)
         if lost or is_retried:

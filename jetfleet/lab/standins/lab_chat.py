@@ -210,7 +210,8 @@ class Server:
 
         with SLOTS:
             for token in tokens:
-                WORKING.wait()
+                while not WORKING.wait(1):
+                    yield b":\n\n"  # as llama-server keeps a silent stream open
                 TOKENS.append(token)
                 time.sleep(float(os.environ.get("LAB_TOKEN_SECONDS", 0.002)))
                 yield event(choices=[{"index": 0, "delta": {"content": token}, "finish_reason": None}])
