@@ -5,14 +5,22 @@ import random
 import pytest
 
 from tests.faults import drifts, interruptions, sequences
+from tests.faults.scenarios import ENGINE, RANKING, VISION
 
 
-def test_upgrade_that_is_hit_by_each_fault(lab, tmp_path):
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        "llama_cpp",
+        *(pytest.param(name, marks=pytest.mark.slow) for name in (VISION, RANKING, "ollama", ENGINE, "edge_llm")),
+    ],
+)
+def test_upgrade_that_is_hit_by_each_fault(lab, tmp_path, scenario):
     def one_of_each(cases):
         random.Random(1).shuffle(cases)
         return {case.fault: case for case in cases if case.fault in (*interruptions.ANYWHERE, "wrong bytes")}.values()
 
-    records = list(interruptions.run(lab, tmp_path, "llama_cpp", True, 1, one_of_each))
+    records = list(interruptions.run(lab, tmp_path, scenario, True, 1, one_of_each))
     assert [record["error"] for record in records] == [None] * 5
 
 
