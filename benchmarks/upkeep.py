@@ -7,10 +7,10 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
-from benchmarks.timing import lab_fleet, spread, table
+from benchmarks.timing import lab_fleet, spread, table, timed
 from tests.lab.harness import Board, eventually
 
-RUNS, DEAD, SECONDS = 9, 8, 20
+RUNS, DEAD, SECONDS = 9, 8, 66
 
 
 def cpu_of(board: Board, work: Callable[[], object]) -> float:
@@ -32,8 +32,11 @@ def passes() -> None:
         fleet.chat["expose"] = {"port": 8443, "api_key": {"env": "KEY"}, "tls": "auto"}
         fleet.settings |= {"upkeep": {"every": 86400}, "system": {"power_mode": "15W", "max_clocks": True}}
         fleet.deploy()
-        board.run("rm /opt/jetfleet/probation/*.json; sleep 3")
-        works = {"A pass": lambda: board.run("systemctl start jetfleet.upkeep"), "jetfleet plan": fleet.plan}
+        board.run("rm -f /opt/jetfleet/probation/*.json; sleep 3")
+        works = {
+            "A pass": lambda: board.run("systemctl start jetfleet.upkeep"),
+            "jetfleet plan": lambda: timed(fleet.command("plan"), fleet.env),
+        }
         turns = [[cpu_of(board, work) for work in works.values()] for _ in range(RUNS)]
         own, plans = zip(*turns, strict=True)
         rows = [[name, spread(times)] for name, times in zip(works, (own, plans), strict=True)]
@@ -44,7 +47,7 @@ def dead_boards() -> None:
     with lab_fleet() as fleet:
         for board in fleet.add(*["thor"] * DEAD):
             board.device.power_off()
-        watch = fleet.start("deploy", "--yes", "--watch", "--interval", "1")
+        watch = fleet.start("deploy", "--yes", "--watch")
         eventually(lambda: "Waiting for" in watch.output())
 
         def ticks() -> int:
@@ -52,7 +55,7 @@ def dead_boards() -> None:
 
         before = ticks()
         time.sleep(SECONDS)
-        print(f"{DEAD} dead boards, --interval 1: {10 * (ticks() - before) / SECONDS:.1f} ms of CPU a second")
+        print(f"{DEAD} dead boards: {10 * (ticks() - before) / SECONDS:.1f} ms of CPU a second")
 
 
 if __name__ == "__main__":

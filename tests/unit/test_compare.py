@@ -61,7 +61,7 @@ def problem(kind, file="f", **more):
 
 
 def unit(setting, **more):
-    return {"text": setting.unit(), "enabled": True, "active": True} | more
+    return {"text": setting.wanted[-1], "enabled": True, "active": True} | more
 
 
 def swap(**more):

@@ -1,5 +1,3 @@
-from dataclasses import astuple
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -19,7 +17,7 @@ LINES = {
 
 @pytest.mark.parametrize(("line", "reading"), LINES.values(), ids=LINES)
 def test_each_generation(line, reading):
-    assert astuple(parse(START + line)) == reading
+    assert parse(START + line) == reading
 
 
 @given(st.lists(st.sampled_from(" ".join(line for line, _ in LINES.values()).split()) | st.text(max_size=5)))
