@@ -78,7 +78,7 @@ def _script(name: str) -> Links:
 class Ollama(Runtime):
     runtime: Literal["ollama"]
     model: Annotated[Named | ModelSetting, either(_named, Named, ModelSetting), AS_ITS_FIELDS]
-    """One of Ollama's names, the address of its page, or [any GGUF model](llama-cpp.md#models)."""
+    """A model's name in Ollama's registry, the address of its page there, or [any GGUF model](llama-cpp.md#models)."""
     mmproj: ProjectorSetting = True
     """The projector of a GGUF model, [as with llama.cpp](llama-cpp.md#beyond-chat)."""
     task: Literal["chat", "embeddings"] = "chat"

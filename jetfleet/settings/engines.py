@@ -33,9 +33,10 @@ def _shape(value: object) -> object:
 
 class Engine(Options):
     onnx: AssetSetting
-    """The model: a path on the workstation, or a mapping as for an [asset](access.md). `NAME: PATH` is short for it."""
+    """The model: a path on the workstation, or a mapping as for an [asset](access.md). `NAME: PATH` is short for `NAME:
+    {onnx: PATH}`."""
     weights: Annotated[tuple[AssetSetting, ...], BeforeValidator(as_list, AssetSetting | list[AssetSetting])] = ()
-    """The files beside the model in which it keeps its weights, if it has any."""
+    """The model's external weight files, if it has any."""
     precision: Literal["fp32", "fp16", "bf16", "fp8", "int8"] | None = None
     """`fp32`, `fp16`, `bf16`, `fp8` or `int8`. Unless set, the engine has the model's own types."""
     shapes: dict[

@@ -62,7 +62,7 @@ class Opening(Options):
     """A port on the network, behind a key."""
 
     port: Annotated[Number, Field(ge=1, le=65535)]
-    """The only port that is opened."""
+    """The port on which the gateway listens. No other port is opened."""
     api_key: Annotated[tuple[Secret, ...], Field(min_length=1), BeforeValidator(as_list, Secret | list[Secret])]
     """A [secret](settings.md#secrets) of 8 to 512 bytes, or a list of them that all work. Clients send `Authorization:
     Bearer` or `x-api-key`."""

@@ -79,7 +79,7 @@ class Grants(Options):
     after: tuple[Earlier, ...] = ()
     """The services and systemd units that start before this one."""
     assets: dict[AssetName, AssetSetting] = Field(default_factory=dict)
-    """[Files](access.md) that the service gets, by name. The path of each is in `$ASSET_NAME`."""
+    """[Files](access.md) that the service gets, by name. The path of the asset `weights` is in `$ASSET_WEIGHTS`."""
     unit: dict[Directive, Annotated[tuple[DirectiveValue, ...], BeforeValidator(as_list, str | list[str])]] = Field(
         default_factory=dict
     )

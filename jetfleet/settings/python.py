@@ -79,9 +79,9 @@ class VenvOptions(Options):
     torch: Torch = "auto"
     """[Which torch](venvs.md#which-torch) the venv gets: `auto`, `system`, `install`, or a mapping."""
     backend: Backend = "cuda"
-    """Where torch and the other GPU libraries have to prove themselves: `cuda` or `cpu`."""
+    """With `cuda`, torch and the other GPU libraries have to pass a test on the GPU. With `cpu`, no GPU is needed."""
     indexes: tuple[BaseUrl, ...] = ()
-    """More package indexes. A package that one of them has is taken from there alone. A private one needs a
+    """More package indexes. If one of them has a package, that package comes only from there. A private index needs a
     [login](settings.md#logins)."""
     from_index: tuple[LibraryName, ...] = ()
     """[Libraries](venvs.md#the-boards-other-libraries) to install although the board has its own build."""

@@ -39,9 +39,9 @@ class ServiceSettings(Grants):
     env: dict[VariableName, TextOrSecret] = Field(default_factory=dict)
     """Variables for `.env.jetson`, which win over jetfleet's own. A value may be a secret."""
     args: tuple[Text, ...] = ()
-    """Words that are added to the server's command line. No shell reads them."""
+    """Arguments that are added to the server's command line. They do not pass through a shell."""
     start_timeout: Annotated[Number, Field(ge=1, le=86400)] = 600
-    """The seconds that the service gets to start, and again to answer."""
+    """The seconds that the service gets to start. It then gets the same time again to answer."""
     side_by_side: bool = False
     """Whether a new release may [start beside the live one](rollout.md#switching-releases), where memory allows. Set it
     for your own application only if two copies can share its data and devices, and it takes its port from `$PORT` or
@@ -53,7 +53,7 @@ class ServiceSettings(Grants):
     min_tokens_per_second: Annotated[float, Field(gt=0)] | None = None
     """[`jetfleet bench`](bench.md) flags a board that is slower than this."""
     renamed_from: ServiceName | None = None
-    """The service's former name. That service goes, and this one [takes over its
+    """The service's former name. The old service is removed, and this one [takes over its
     data](removing.md#renaming-a-service)."""
 
     @property
@@ -98,7 +98,7 @@ class SystemSettings(Options):
     swap: Size | None = None
     """The size of a swap file, `/opt/jetfleet/swap`. It turns zram off. The GPU cannot use swap, but a compiler can."""
     headless: bool | None = None
-    """Has the board boot with no desktop. One that is running is left until then."""
+    """Makes the board boot with no desktop. A desktop that is running stays until the next boot."""
     hold_l4t: bool | None = None
     """Holds the `nvidia-l4t-*` packages in apt. Your own holds stay when this is undone."""
 
@@ -150,7 +150,7 @@ ServiceT = TypeVar("ServiceT", bound=ServiceSettings)
 
 class UpkeepSettings(Options):
     repair: bool = True
-    """Whether the board puts back what was deployed."""
+    """Whether the board repairs drift from what was deployed."""
     watchdog: bool | None = None
     """Whether the board restarts a model server that hangs. Unless set, it follows `repair`."""
     metrics: bool = True
@@ -167,7 +167,8 @@ def _upkeep(value: object) -> object:
 
 class HostSettings(Options, Generic[ServiceT]):
     requires: Requires = Requires()
-    """What the board has to be. Any other board is refused before it is changed."""
+    """The JetPack, L4T, CUDA or SoC that the board must have. A board that does not match is refused before it is
+    changed."""
     services: dict[ServiceName, ServiceT] = Field(default_factory=dict)
     """The services, by name. A name has up to 23 lower-case letters, digits, `-` and `_`."""
     system: SystemSettings = SystemSettings()
@@ -190,7 +191,8 @@ class HostSettings(Options, Generic[ServiceT]):
     hf_token: Secret | None = None
     """A [secret](settings.md#secrets) that opens gated and private models on Hugging Face."""
     sudo_password: Secret | None = None
-    """A secret. If sudo needs a password and this is not set, jetfleet [asks for it](security.md#sudo)."""
+    """The password for sudo, as a secret. If sudo needs a password and this is not set, jetfleet [asks for
+    it](security.md#sudo)."""
     check_memory: bool = True
     """With `false`, jetfleet deploys services that the [memory budget](memory.md) says will not fit."""
     lock_timeout: Annotated[Number, Field(ge=0)] = 90

@@ -39,11 +39,11 @@ def _health(value: object) -> object:
 
 class Application(Runtime):
     health: Annotated[Health | None, BeforeValidator(_health, str | bool | Health)] = Health(http="/health")
-    """A path that answers with 2xx, which is `/health` unless set, or `{command: ...}` that exits with 0. `false` is
-    for a worker with no port, which has to keep running for five seconds."""
+    """The health check: an HTTP path that has to answer with 2xx (`/health` unless set), or `{command: ...}` that has
+    to exit with 0. Use `false` for a worker with no port, which only has to stay up for five seconds."""
     model: Text | None = None
-    """The name under which an OpenAI-compatible server serves its model. It then has to stream an answer, and `chat`
-    and `bench` work."""
+    """For an OpenAI-compatible server, the name of the model that it serves. The health gate then requires a streamed
+    answer, and `chat` and `bench` work."""
     context: Annotated[Number, Field(ge=1)] | None = None
     """The context length in tokens. It applies only when `model` is set."""
     groups: tuple[Annotated[Text, matching(r"[a-z_][a-z0-9_-]*", "a group such as dialout")], ...] = ()
@@ -51,7 +51,7 @@ class Application(Runtime):
     memory: Size | None = None
     """What to set aside for the service in the [memory budget](memory.md), such as `2G`."""
     engines: dict[AssetName, EngineSetting] = Field(default_factory=dict)
-    """[TensorRT engines](engines.md), by name. The path of each is in `$ENGINE_NAME`."""
+    """[TensorRT engines](engines.md), by name. The path of the engine `yolo` is in `$ENGINE_YOLO`."""
     loopback: bool = True
     """With `false`, the service may listen on the network."""
 

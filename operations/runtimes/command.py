@@ -26,14 +26,14 @@ PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 class Command(VenvOptions, Application):
     runtime: Literal["command"]
     command: Words
-    """The program and its arguments, as words or a list. The venv is first on the `PATH`. For a shell, write `[sh, -c,
-    LINE]`."""
+    """The program and its arguments, as a string or a list. The venv is first on the `PATH`. For a shell, write `[sh,
+    -c, LINE]`."""
     source: SourceSetting | None = None
-    """A folder on the workstation, or [git or an archive](llama-cpp.md#the-build). A program that the board has needs
-    none."""
+    """A folder on the workstation, or [git or an archive](llama-cpp.md#the-build). Leave it out for a program that is
+    already on the board."""
     requirements: Requirements | None = None
-    """A list, or a file in the source. Unless set, they are those that the source states. Without this and `source`,
-    the service has no venv."""
+    """The Python requirements, as a list or a file in the source. Unless set, they are read from the source. With
+    neither this nor `source`, the service has no venv."""
     packages: tuple[AptPackage, ...] = ()
     """Packages to install from apt."""
 

@@ -71,7 +71,7 @@ class EdgeLlm(Runtime):
     context: Annotated[Number, Field(ge=2)] = 8192
     """The context length in tokens, for prompt and answer together."""
     max_input: Annotated[Number, Field(ge=1)] | None = None
-    """The longest prompt in tokens. Unless set, it is all but 4096 of the context, and at least half."""
+    """The longest prompt in tokens. Unless set, it is `context` minus 4096, or half of `context` if that is more."""
     batch_size: Annotated[Number, Field(ge=1)] = 1
     """How many requests the engines are built to take at once."""
     version: (
@@ -81,14 +81,14 @@ class EdgeLlm(Runtime):
     install: Literal["wheel", "source"] | None = None
     """`wheel` or `source`. Unless set, the wheel is taken where it supports the board."""
     source: SourceSetting | None = None
-    """Another source tree than the version's own. It implies `install: source`."""
+    """A source tree to build in place of the release's own. It implies `install: source`."""
     cmake_flags: tuple[CMakeFlag, ...] = ()
     """More flags for CMake. They imply `install: source`."""
     torch: Torch = "install"
-    """[Which torch](venvs.md#which-torch) exports the model before 0.10.1, and reads weights that are in `.bin`
-    files."""
+    """[Which torch](venvs.md#which-torch) the venv gets. It exports the model before 0.10.1, and reads weights from
+    `.bin` files."""
     start_timeout: Annotated[Number, Field(ge=1, le=86400)] = 3600
-    """The seconds that the server gets to load its engines, and again to answer."""
+    """The seconds that the server gets to load its engines. It then gets the same time again to answer."""
     side_by_side: bool = True
     """Whether a new release may [start beside the live one](rollout.md#switching-releases), where memory allows."""
 

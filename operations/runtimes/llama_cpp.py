@@ -55,8 +55,8 @@ class LlamaCpp(OnLlamaCpp):
     task: Task = "chat"
     """What the server does: `chat`, [`embeddings` or `rerank`](llama-cpp.md#beyond-chat)."""
     mmproj: ProjectorSetting = True
-    """A vision model's projector: a file of the model's repository, any other GGUF, or `false`. `true` takes the
-    repository's own."""
+    """The projector of a vision model. `true` takes the one in the model's repository, and `false` uses none. You can
+    also name a file of that repository, or any other GGUF."""
     draft: ModelSetting | None = None
     """A small model of the same family, for speculative decoding."""
 

@@ -59,7 +59,8 @@ USE_INSTEAD = {
 class LlamaFarm(OnLlamaCpp):
     runtime: Literal["llamafarm"]
     context: Annotated[Number, Field(ge=600)] = 2048
-    """The context length in tokens, 600 or more. LlamaFarm keeps 512 and a twentieth of them back from the prompt."""
+    """The context length in tokens, 600 or more. LlamaFarm reserves 512 tokens and a twentieth of the context, which
+    the prompt cannot use."""
     kv_cache: Literal["f16", "q8_0", "q4_0"] = "f16"
     embedding_model: CheckpointSetting | None = None
     """A Hugging Face repository, or a folder on the workstation, that serves /v1/embeddings."""
@@ -68,10 +69,10 @@ class LlamaFarm(OnLlamaCpp):
     reranker_model: CheckpointSetting | None = None
     """A Hugging Face repository, or a folder on the workstation, that serves /v1/rerank."""
     source: SourceSetting = DEFAULT_SOURCE
-    """Another [checkout](llama-cpp.md#the-build) of LlamaFarm than v0.0.34."""
+    """A [checkout](llama-cpp.md#the-build) of LlamaFarm to use in place of v0.0.34."""
     extras: tuple[Extra, ...] = ()
-    """Extras of the universal runtime. Its OCR package rules out older torches, and is left out unless an `ocr` extra
-    is named."""
+    """The universal runtime's extras to install. Its OCR package conflicts with older torch releases, so it is
+    installed only if you name an `ocr` extra."""
     torch: Torch = "system"
     """[Which torch](venvs.md#which-torch) the server gets."""
     image: ImageSetting | None = None

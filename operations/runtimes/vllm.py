@@ -67,7 +67,7 @@ class Vllm(Runtime):
     model: CheckpointSetting
     """A Hugging Face repository, `{repo: NAME, revision: REF}`, or a folder on the workstation."""
     task: Task = "chat"
-    """What the server does: `chat`, `embeddings` or `rerank`. Each is [proven as for
+    """What the server does: `chat`, `embeddings` or `rerank`. The health gate tests each [as it does for
     llama.cpp](llama-cpp.md#beyond-chat)."""
     served_name: Word | None = None
     """What clients call the model. Unless set, it is the repository's name."""
@@ -76,7 +76,7 @@ class Vllm(Runtime):
     memory_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.7
     """The share of the board's whole memory that vLLM takes."""
     prefix_caching: bool | None = None
-    """Unless set, vLLM turns it on for the models that support it."""
+    """Whether vLLM caches prompt prefixes. Unless set, it does for the models that support it."""
     reasoning_parser: Word | None = None
     """vLLM's parser for the model's reasoning."""
     tool_call_parser: Word | None = None
@@ -87,8 +87,8 @@ class Vllm(Runtime):
     """The [image](vllm.md#images). Unless set, it is `vllm/vllm-openai:v0.26.0` on JetPack 7, and NVIDIA's
     `0.19.0-r36.4.tegra-aarch64-cu126-22.04` on JetPack 6."""
     pip: tuple[RequirementText, ...] = ()
-    """Packages such as `vllm[audio]`, which are baked once into a derived image. What the image has stays at its
-    version."""
+    """Packages such as `vllm[audio]`, which are baked once into a derived image. Packages that the image already has
+    keep their versions."""
     mods: tuple[Text, ...] = ()
     """Folders or zip files whose `run.sh` is baked into the image. They run as root with no network, and find vLLM
     under `/usr/local/lib/python3.12/dist-packages` in any image."""
