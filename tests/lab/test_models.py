@@ -17,7 +17,10 @@ def downloads(fleet, board):
 
 
 def test_gated_split_model(fleet, thor):
-    files = split_model("Q8_0/Big-Q8_0") | {"Big-Q4_K_M.gguf": standin_model(), "mmproj-Q8_0.gguf": b"no"}
+    files = split_model("Q8_0/Big-Q8_0") | {
+        "Big-Q4_K_M.gguf": standin_model(),
+        "mmproj-Q8_0.gguf": standin_model(seed="eyes"),
+    }
     fleet.lab.shelves.add_model("lab/Gated-GGUF", files, token="hf_right")
     fleet.chat["model"] = "lab/Gated-GGUF:q8_0"
     fleet.env["HF_TOKEN"] = "hf_right"
@@ -26,12 +29,12 @@ def test_gated_split_model(fleet, thor):
 
     fleet.settings["hf_token"] = {"env": "HF_TOKEN"}
     shown = fleet.deploy().output + (fleet.folder / "jetfleet.lock").read_text() + thor.journal()
-    assert thor.answers() and len(downloads(fleet, thor)) == 3
+    assert thor.answers() and len(downloads(fleet, thor)) == 4
     assert "hf_right" not in shown and thor.attempt("grep -r hf_right /opt /run/jetfleet").returncode == 1
 
     thor.run("rm /opt/jetfleet/models/*/*-00002-*")
     fleet.deploy()
-    assert thor.answers() and len(downloads(fleet, thor)) == 4
+    assert thor.answers() and len(downloads(fleet, thor)) == 5
 
 
 def test_pinned_model_stays_when_the_repository_moves(fleet, thor):

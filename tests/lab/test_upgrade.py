@@ -16,6 +16,8 @@ def test_board_and_lock_file_of_the_released_version(fleet):
     fleet.settings["services"]["chat"] = fleet.chat
     fleet.env["KEY"], fleet.chat["expose"] = "first-key-4f9a", {"port": 8443, "api_key": {"env": "KEY"}}
     det["env"]["TOKEN"], fleet.settings["system"] = {"env": "KEY"}, {"hold_l4t": True}
+    # The default routes differ between the versions, which would make the upgrade's own deploy the one to undo.
+    fleet.chat["expose"]["routes"] = ["/v1/models", "/v1/chat/completions"]
     released = toolchains.released(RELEASED)
 
     def deploy_as_released(*arguments):
