@@ -3,6 +3,7 @@
 Work that outlives the connection starts from a copy: `python3 boot.py MODULE:FUNCTION`, in a folder with the sources.
 """
 
+import gc
 import importlib
 import json
 import marshal
@@ -52,6 +53,7 @@ class MemoryImporter:
 
 
 def start(sources: Dict[str, str], function: str) -> Any:
+    gc.set_threshold(50000)  # a look at a board ends before a collection is worth its time
     sys.meta_path.insert(0, MemoryImporter(sources))
     calls = importlib.import_module(CORE + ".calls")
     calls.SOURCES.update(sources)

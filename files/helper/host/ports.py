@@ -4,14 +4,15 @@ import os
 import pwd
 import re
 from contextlib import suppress
-from typing import Dict, List, Optional, Tuple
+from typing import Dict, Iterator, List, Optional
 
-from ..core import calls, fs, process
+from ..core import fs, process
 from ..core.layout import SERVICE_PREFIX as PREFIX
 from ..core.typed import TypedDict
 
 ESTABLISHED, OPENING, LISTENING = "01", "02", "0A"
 LOOPBACK = "0100007F"
+ROW_BYTES = 150
 ON_LOOPBACK = re.compile("(0{16}FFFF0000)?[0-9A-F]{6}7F|0{24}01000000")
 # 127.0.0.1, 0.0.0.0, :: and ::ffff:127.0.0.1, as /proc/net spells them
 IN_THE_WAY = (LOOPBACK, "0" * 8, "0" * 32, "0000000000000000FFFF0000" + LOOPBACK)
@@ -27,13 +28,13 @@ class PortHolder(TypedDict):
 
 def holder(port: int, likely_pid: int = 0) -> Optional[PortHolder]:
     """The process in the way of 127.0.0.1:port. It is known by its unit, or in a container by its user."""
-    sockets = _sockets(port)
-    if not sockets:
+    addresses = [f"{address}:{port:04X}" for address in IN_THE_WAY]
+    row = next((row for row in _table() if row[1] in addresses and row[3] == LISTENING), None)
+    if not row:
         return None
     for pid in [str(likely_pid), *filter(str.isdigit, os.listdir("/proc"))]:
-        held = set(sockets).intersection(_open_files(pid))
-        if held:
-            address, uid = sockets[held.pop()]
+        if f"socket:[{row[9]}]" in _open_files(pid):
+            address, uid = row[1].partition(":")[0], int(row[7])
             user = next((account.pw_name for account in pwd.getpwall() if account.pw_uid == uid), str(uid))
             units = re.findall(rf"/{PREFIX}([\w-]+)\.service$", fs.read_text(f"/proc/{pid}/cgroup") or "", re.MULTILINE)
             return {
@@ -71,16 +72,11 @@ def is_silent(port: int, client: int, seconds: int) -> bool:
     return len(silences) == 2 and min(silences) >= 1000 * seconds  # ss leaves out a zero
 
 
-def _table() -> List[List[str]]:
-    """The kernel walks its whole hash table for this, which takes milliseconds."""
-    tables = "".join(fs.read_text("/proc/net/" + table) or "" for table in ("tcp", "tcp6"))
-    return [line.split() for line in tables.splitlines()]
-
-
-def _sockets(port: int) -> Dict[str, Tuple[str, int]]:
-    addresses = [f"{address}:{port:04X}" for address in IN_THE_WAY]
-    rows = [row for row in calls.once("tcp", _table) if row[1] in addresses and row[3] == LISTENING]
-    return {f"socket:[{row[9]}]": (row[1].partition(":")[0], int(row[7])) for row in rows}
+def _table() -> Iterator[List[str]]:
+    """Read in small pieces: listeners come first, and for the rest the kernel walks its whole hash table."""
+    for table in ("tcp", "tcp6"):
+        with suppress(FileNotFoundError), open("/proc/net/" + table, "rb", buffering=ROW_BYTES) as lines:
+            yield from (line.decode().split() for line in lines)
 
 
 def _open_files(pid: str) -> List[str]:
