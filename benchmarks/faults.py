@@ -14,7 +14,7 @@ import click
 
 from benchmarks.timing import table
 from jetfleet.lab.lab import Lab
-from tests.faults import drifts, interruptions, races, sequences
+from tests.faults import drifts, interruptions, power_cuts, races, sequences
 from tests.faults.scenarios import SCENARIOS
 
 MIXES_ON_A_BOARD = 15
@@ -39,6 +39,10 @@ def work(name: str, is_upgrade: bool, shard: int, given: dict[str, Any]) -> list
             cases = drifts.run(
                 own_lab(), Path(folder), range(first, first + min(MIXES_ON_A_BOARD, given["mixes"] - shard))
             )
+        elif name == "arm64":
+            cases = power_cuts.run(
+                own_lab(), Path(folder), range(first, first + min(SEQUENCES_ON_A_FLEET, given["cuts"] - shard))
+            )
         elif name == "race":
             cases = races.run(
                 own_lab(), Path(folder), range(first, first + min(MIXES_ON_A_BOARD, given["races"] - shard))
@@ -62,6 +66,7 @@ def work(name: str, is_upgrade: bool, shard: int, given: dict[str, Any]) -> list
 @click.option("--mixes", default=60, show_default=True, help="Of drift.")
 @click.option("--sequences", default=200, show_default=True, help="Of deploys, rollbacks and the like.")
 @click.option("--races", default=60, show_default=True, help="Of a repair with a deploy, a rollback or a power cut.")
+@click.option("--cuts", default=0, show_default=True, help="Of an emulated arm64 board's power.")
 @click.option("--interruptions/--no-interruptions", "interrupts", default=True)
 @click.option("--workers", default=5, show_default=True)
 def main(scenario: tuple[str, ...], half: tuple[int, ...], interrupts: bool, workers: int, **given: Any) -> None:
@@ -70,6 +75,7 @@ def main(scenario: tuple[str, ...], half: tuple[int, ...], interrupts: bool, wor
     tasks += [("drift", False, first) for first in range(0, given["mixes"], MIXES_ON_A_BOARD)]
     tasks += [("sequence", False, first) for first in range(0, given["sequences"], SEQUENCES_ON_A_FLEET)]
     tasks += [("race", False, first) for first in range(0, given["races"], MIXES_ON_A_BOARD)]
+    tasks += [("arm64", False, first) for first in range(0, given["cuts"], SEQUENCES_ON_A_FLEET)]
     with ProcessPoolExecutor(workers) as pool:
         records = [record for done in [pool.submit(work, *task, given) for task in tasks] for record in done.result()]
     for key in ("scenario", "fault"):

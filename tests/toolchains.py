@@ -109,6 +109,30 @@ def cuda_toolkit():
     return kept("cuda-13.0.88", install) / "nvidia" / "cu13"
 
 
+def arm64_llama_server():
+    """Cross-compiled by Debian's g++-aarch64-linux-gnu, and static, as the board's C library is older."""
+
+    def build(folder):
+        folder.mkdir()
+        flags = {
+            "CMAKE_SYSTEM_NAME": "Linux",
+            "CMAKE_SYSTEM_PROCESSOR": "aarch64",
+            "CMAKE_C_COMPILER": "aarch64-linux-gnu-gcc",
+            "CMAKE_CXX_COMPILER": "aarch64-linux-gnu-g++",
+            "CMAKE_CXX_FLAGS_RELEASE": "-O1 -DNDEBUG",
+            "CMAKE_EXE_LINKER_FLAGS": "-static",
+            "GGML_CPU_ARM_ARCH": "armv8.2-a+dotprod",
+            **dict.fromkeys(("BUILD_SHARED_LIBS", "GGML_OPENMP", "LLAMA_OPENSSL", "LLAMA_USE_PREBUILT_UI"), "OFF"),
+        }
+        cmake = conda("cmake", "cmake=3.28") / "bin/cmake"
+        subprocess.run(
+            [cmake, "-S", _llama_cpp(folder), "-B", folder, *(f"-D{k}={v}" for k, v in flags.items())], check=True
+        )
+        subprocess.run([cmake, "--build", folder, "--target", "llama-server"], check=True)
+
+    return kept("llama-server-arm64", build) / "bin/llama-server"
+
+
 def real_torch():
     """A folder to put on sys.path."""
     pip = [PYTHON, "-m", "pip", "install", "--quiet", "torch==2.13.0", "--target"]
@@ -183,9 +207,13 @@ def encoder(name):
 
 def _converter(folder):
     python = conda("converter", "python=3.12", "pytorch-cpu", "transformers", "sentencepiece", "pillow") / "bin/python"
+    return [python, _llama_cpp(folder) / "convert_hf_to_gguf.py", "--outtype=f16"]
+
+
+def _llama_cpp(folder):
     unpack = ["tar", "-xf", real_source(), "-C", folder, "--strip-components=2", "--wildcards", "*/vendor/llama.cpp"]
     subprocess.run(unpack, check=True)
-    return [python, folder / "llama.cpp/convert_hf_to_gguf.py", "--outtype=f16"]
+    return folder / "llama.cpp"
 
 
 def prometheus():

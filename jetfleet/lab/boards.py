@@ -17,6 +17,7 @@ class Debian:
         return f"usr/local/lib/python{self.python}/dist-packages"
 
 
+DEBIAN_11 = Debian("bullseye", "3.9")
 DEBIAN_12 = Debian("bookworm", "3.11")
 # Its systemd is 257, and JetPack 7's is 255. Its sshd turns away an address after failed logins; JetPack's does not.
 DEBIAN_13 = Debian("trixie", "3.13", "PerSourcePenalties no\n", "docker.io docker-cli")
@@ -72,6 +73,8 @@ _ORIN = ("NVIDIA Jetson AGX Orin Developer Kit", "p3737-0000+p3701-0005 p3701-00
 
 # A plain Debian host, which is no Jetson.
 SERVER = "server"
+# An Orin with JetPack 5, as a whole emulated machine.
+ARM64 = "arm64"
 BOARDS = {
     "thor": Board(R38, *_THOR),
     "thor-jp72": Board(R39, *_THOR),
@@ -89,5 +92,9 @@ BOARDS = {
 }
 
 
+def board_of(kind: str) -> Board | None:
+    return BOARDS.get("orin-jp5" if kind == ARM64 else kind)
+
+
 def debian_of(kind: str) -> Debian:
-    return BOARDS[kind].release.debian if kind != SERVER else DEBIAN_12
+    return {SERVER: DEBIAN_12, ARM64: DEBIAN_11}.get(kind) or BOARDS[kind].release.debian

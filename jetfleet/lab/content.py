@@ -14,6 +14,7 @@ from typing import Any
 from jetfleet.files.helper.core.fs import sha256_of
 from jetfleet.jetson.tables import TOOLS
 from jetfleet.lab import projects, wheels
+from jetfleet.lab.boards import DEBIAN_11
 from jetfleet.lab.cache import cached
 from jetfleet.lab.system import pip, run, say
 
@@ -60,13 +61,15 @@ def real_model() -> Path:
     return next(cached("model", (REAL_CHECKPOINT_COMMIT, CONVERTER.read_text()), convert).iterdir())
 
 
-def real_wheel(name: str, version: str) -> Path:
-    requirement, oldest = f"{name}=={version}", f"--platform=manylinux2014_{platform.machine()}"
+def real_wheel(name: str, version: str, for_arm64: bool = False) -> Path:
+    requirement, oldest = f"{name}=={version}", [f"--platform=manylinux2014_{platform.machine()}"]
+    if for_arm64:
+        oldest = ["--platform=manylinux2014_aarch64", f"--python-version={DEBIAN_11.python}"]
 
     def fetch(folder: Path) -> None:
-        pip("download", "--no-deps", "--only-binary=:all:", oldest, "--dest", folder, requirement)
+        pip("download", "--no-deps", "--only-binary=:all:", *oldest, "--dest", folder, requirement)
 
-    return next(cached(name, requirement, fetch).iterdir())
+    return next(cached(f"{name}{'-arm64' * for_arm64}", requirement, fetch).iterdir())
 
 
 def standin_checkpoint(**config: object) -> dict[str, bytes]:
@@ -109,6 +112,12 @@ class Shelves:
         for name, version in versions.items():
             if not (self.folder / wheels.PYPI / name).exists():
                 wheels.publish(self.folder / wheels.PYPI, name, real_wheel(name, version))
+
+    def add_arm64_wheels(self, versions: Mapping[str, str]) -> None:
+        for name, version in versions.items():
+            wheel = real_wheel(name, version, for_arm64=True)
+            if not (self.folder / wheels.PYPI / name / wheel.name).exists():
+                wheels.publish(self.folder / wheels.PYPI, name, wheel)
 
     def add_model(self, repo: str, content: Mapping[str, bytes | Path], token: str | None = None) -> None:
         """Commit files to a repository of the hub. With a token, the repository is gated."""

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jetfleet.lab import firmware, keeper
-from jetfleet.lab.boards import BOARDS, Debian
+from jetfleet.lab.boards import Debian, board_of
 from jetfleet.lab.content import write_files
 from jetfleet.lab.network import PREFIX
 from jetfleet.lab.site import Site
@@ -19,13 +19,9 @@ from jetfleet.lab.system import CACHE, LabError, run
 from jetfleet.lab.wheels import standin
 
 COMPILER_CACHE = CACHE / "ccache"
+EARLY_UNIT = "[Unit]\nDefaultDependencies=no\nBefore=sysinit.target\n[Service]\nType=oneshot\nRemainAfterExit=yes"
 # The kernel is the host's, so its memory figures and cache switch are covered with files of the device's own.
-HARDWARE_UNIT = """[Unit]
-DefaultDependencies=no
-Before=sysinit.target
-[Service]
-Type=oneshot
-RemainAfterExit=yes
+HARDWARE_UNIT = f"""{EARLY_UNIT}
 ExecStart=mount --bind /etc/lab/meminfo /proc/meminfo
 ExecStart=touch /run/drop_caches
 ExecStart=mount --bind /run/drop_caches /proc/sys/vm/drop_caches
@@ -91,8 +87,9 @@ class Device:
     def host_key(self) -> str:
         return (self.folder / "disk/etc/ssh/ssh_host_ed25519_key.pub").read_text()
 
-    def flash(self, debian: Debian, layers: list[Path], nvidia: Path, in_memory: bool) -> None:
-        board, disk, root = BOARDS.get(self.board), self.folder / "disk", self.folder / "root"
+    def write_own_files(self, debian: Debian) -> None:
+        """Into `disk`: all that sets it apart from the image."""
+        board, disk = board_of(self.board), self.folder / "disk"
         sources = [f"debian/{debian.suite}", *([f"nvidia/{board.release.l4t}"] if board else [])]
         content = COMMON_FILES | (OF_A_JETSON | board.identity() | firmware.files(board) if board else OF_A_SERVER)
         content |= {
@@ -109,6 +106,10 @@ class Device:
         }
         write_files(disk, content)
         run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "", "-f", disk / "etc/ssh/ssh_host_ed25519_key")
+
+    def flash(self, debian: Debian, layers: list[Path], nvidia: Path, in_memory: bool) -> None:
+        board, disk, root = board_of(self.board), self.folder / "disk", self.folder / "root"
+        self.write_own_files(debian)
         (self.folder / "work").mkdir()
         root.mkdir()
         (self.folder / "docker").mkdir()

@@ -14,8 +14,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from jetfleet.lab import content, keeper, nvidia, registry, system
-from jetfleet.lab.boards import Debian, debian_of
+from jetfleet.jetson.tables import TOOLS
+from jetfleet.lab import arm64_image, content, keeper, nvidia, registry, system
+from jetfleet.lab.arm64 import Arm64
+from jetfleet.lab.boards import ARM64, DEBIAN_11, Debian, debian_of
 from jetfleet.lab.device import Device
 from jetfleet.lab.image import base_image, driver_layer, layer, onnxruntime_layer
 from jetfleet.lab.network import unused_network
@@ -44,7 +46,10 @@ class Lab(Site):
         if not self.is_up:
             raise LabError("No lab is up. Start one with: jetfleet lab up thor=1 --quick")
         boards = json.loads((self.folder / "devices.json").read_text())
-        return {name: Device(self, name, board, number) for number, (name, board) in enumerate(boards.items())}
+        return {
+            name: (Arm64 if board == ARM64 else Device)(self, name, board, number)
+            for number, (name, board) in enumerate(boards.items())
+        }
 
     def up(self, owner: int | None = None) -> None:
         """Start afresh, with no devices. The lab ends by itself when the process `owner` does."""
@@ -75,7 +80,10 @@ class Lab(Site):
         added = list(self.devices.values())[len(known) - len(boards) :]
         packages, layers = nvidia.repositories(), {}
         systems = {board: debian or debian_of(board) for board in boards}
-        for each in set(systems.values()):
+        if ARM64 in boards:
+            self.shelves.link(f"debian/{DEBIAN_11.suite}", arm64_image.repository())
+            self.shelves.add_arm64_wheels({"uv": TOOLS["uv"][0]})
+        for each in set(systems.values()) - {DEBIAN_11}:
             self.shelves.link(f"debian/{each.suite}", base_image(each) / "apt")
             folders = [
                 *([layer(each, *installed)] if installed else []),
@@ -86,7 +94,7 @@ class Lab(Site):
             layers[each] = [folder / "root" for folder in folders]
 
         def start(device: Device) -> None:
-            device.flash(systems[device.board], layers[systems[device.board]], packages, in_memory)
+            device.flash(systems[device.board], layers.get(systems[device.board], []), packages, in_memory)
             device.power_on()
             device.wait_until_up()
             say(f"{device.name} is up at {device.address}")

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from jetfleet.lab import wheels
+from jetfleet.lab import arm64_image, wheels
 from jetfleet.lab.boards import DEBIAN_13
 from jetfleet.lab.cache import cached
 from jetfleet.lab.image import base_image
@@ -72,12 +72,14 @@ class Registry:
     def add_from_jetson_containers(self, name: str, files: Mapping[str, str]) -> None:
         self.add(name, PYTHON_UNDER_ROOT | dict(files), {"Env": JETSON_CONTAINERS_ENV})
 
-    def add(self, name: str, files: Mapping[str, str], settings: Mapping[str, Any] | None = None) -> None:
+    def add(
+        self, name: str, files: Mapping[str, str], settings: Mapping[str, Any] | None = None, for_arm64: bool = False
+    ) -> None:
         """Python, and these files. Like upstream's images, it is one of a list by architecture."""
         repository, _, tag = name.partition(":")
         own = _layer({f"{SITE}/lab_chat.py": wheels.standin("lab_chat.py"), **files})
-        packed, unpacked_digest = _python_layer()
-        kind = {"architecture": ARCHITECTURES[platform.machine()], "os": "linux"}
+        packed, unpacked_digest = _arm64_layer() if for_arm64 else _python_layer()
+        kind = {"architecture": ARCHITECTURES["aarch64" if for_arm64 else platform.machine()], "os": "linux"}
         config = {
             **kind,
             "config": {"Env": ["PATH=/usr/local/bin:/usr/bin"], **(settings or {})},
@@ -125,6 +127,11 @@ def _layer(files: Mapping[str, str]) -> bytes:
                 member.size, member.mode = len(text.encode()), 0o755 if text.startswith("#!") else 0o644
             archive.addfile(member, io.BytesIO(text.encode()))
     return packed.getvalue()
+
+
+def _arm64_layer() -> tuple[bytes, str]:
+    content = arm64_image.container_layer().read_bytes()
+    return gzip.compress(content, 1, mtime=0), _digest(content)
 
 
 def _python_layer() -> tuple[bytes, str]:
