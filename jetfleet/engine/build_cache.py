@@ -99,7 +99,7 @@ def _kept(path: str) -> Blob | None:
     """A kept build is named by its checksum, so one that has rotted is noticed and dropped."""
     for archive in cache.folder(path).glob("*.tar"):
         if cache.sha256_of(archive) == archive.stem:
-            return Blob(path, archive.stem, local=archive)
+            return Blob(path, archive.stem, size=archive.stat().st_size, local=archive)
         archive.unlink()
     return None
 

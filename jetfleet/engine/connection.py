@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timezone
@@ -19,6 +19,7 @@ from jetfleet.files.helper.core.typed import Progress
 from jetfleet.files.helper.host import reboot
 from jetfleet.link.session import Session, hang_up, require_sent
 from jetfleet.link.wire import Query, call_of
+from jetfleet.pins.origins import Blob
 from jetfleet.ssh.sudo import SudoPasswords
 from jetfleet.text import printable
 
@@ -27,6 +28,7 @@ R = TypeVar("R")
 
 # A repair that takes longer gives way to a run.
 REPAIR_SECONDS = 20
+BRIEF_BYTES = 16 << 20
 REBOOT_SECONDS = 600
 
 
@@ -40,6 +42,12 @@ class Job:
     """Whether it gives way to the services when memory or CPU is short."""
     cleanup: Call | None = None
     """Runs on the board if the job is killed."""
+    files: Sequence[Blob] = ()
+    """All that it works on, if it is only files. For small ones a unit would take longer to start than the work."""
+
+    @property
+    def is_brief(self) -> bool:
+        return bool(self.files) and sum(file.size or BRIEF_BYTES for file in self.files) < BRIEF_BYTES
 
 
 class Connection:
@@ -104,10 +112,13 @@ class Connection:
 
     def job(self, job: Job, function: Callable[Concatenate[Progress, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         """Runs the function detached from SSH, or joins the job of that name, and waits for its result."""
+        call: Call = {"function": calls.name_of(function), "args": list(args), "kwargs": kwargs}
+        require_sent(call)
+        if job.is_brief:
+            brief: R = _result_of(self.call(jobs.at_once, call), job.subject)
+            return brief
         self.detached = job.subject
         if job.name not in self._joinable:
-            call: Call = {"function": calls.name_of(function), "args": list(args), "kwargs": kwargs}
-            require_sent(call)
             # The job may print a secret that it is given, and has to mask it before it cuts the line.
             given = json.dumps(call)
             secrets = [secret for secret in self.secrets if json.dumps(secret) in given]
@@ -171,9 +182,7 @@ class Connection:
             if state["progress"]:
                 self.report(subject, *state["progress"])
         self.detached = None
-        if "error" in state:
-            raise HostError(f"{subject}: {state['error']}")
-        return state["result"]
+        return _result_of(state, subject)
 
     def _let_finish(self, job: str) -> None:
         try:
@@ -182,3 +191,9 @@ class Connection:
             raise
         except HostError as error:
             self.report(f"an earlier run's {job}", f"failed ({str(error).splitlines()[0]})")
+
+
+def _result_of(state: jobs.State, subject: str) -> Any:
+    if "error" in state:
+        raise HostError(f"{subject}: {state['error']}")
+    return state["result"]

@@ -35,5 +35,5 @@ class Device(Connection):
             self.fetch(subject, archive)
             if unpack:
                 return unpack(archive.sha256)
-            self.job(Job("unpack", subject), archives.unpack_build, path, archive.sha256)
+            self.job(Job("unpack", subject, files=[archive]), archives.unpack_build, path, archive.sha256)
         return None

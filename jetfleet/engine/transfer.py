@@ -39,7 +39,7 @@ class Transfers:
         while sent:
             paths = {blob: self._downloads.file(blob, board.progress(subject)) for blob in sent}
             resumed = self._push(board, paths, subject)
-            wrong = board.job(Job("verify", subject), blobs.accept, [blob.sha256 for blob in sent])
+            wrong = board.job(Job("verify", subject, files=sent), blobs.accept, [blob.sha256 for blob in sent])
             # Bytes that were there already may be what is wrong, so they earn one try from the start.
             sent = [by_hash[sha256] for sha256 in wrong]
             if blob := next((blob for blob in sent if blob not in resumed), None):

@@ -9,7 +9,7 @@ from typing import Any, Callable, List, Optional, Tuple
 from . import boot, calls, fs, layout, masking, process, secrets_seen, systemd
 from .calls import Call
 from .errors import explain
-from .typed import TypedDict
+from .typed import Progress, TypedDict, unwatched
 
 UNITS = "/run/systemd/system"
 UNIT = """[Unit]
@@ -71,6 +71,13 @@ def start(name: str, job: Job, yielding: bool) -> None:
         process.run("systemctl", "start", unit_of(name))
 
 
+def at_once(call: Call, progress: Progress = unwatched) -> State:
+    try:
+        return {"result": calls.run(call, progress)}
+    except Exception as error:
+        return {"error": explain(error)}
+
+
 def copy_helper(folder: str) -> None:
     os.makedirs(folder, exist_ok=True)
     for name, text in {"boot.py": calls.source_of(boot), boot.COPY: json.dumps(calls.SOURCES)}.items():
@@ -90,15 +97,30 @@ def wait(name: str, seconds: float) -> State:
     if not os.path.exists(folder + "/result.json") and _is_alive(name):
         return {"progress": fs.read_json(folder + "/progress.json")}
     outcome: State = fs.read_json(folder + "/result.json") or State(error=f"{unit_of(name)} ended without a result.")
-    discard(name)
+    if "result" in outcome and _ends_by_itself(name):
+        _forget(name)
+    else:
+        discard(name)
     return outcome
 
 
 def discard(name: str) -> None:
     """Stop the job if it runs, and leave nothing of it."""
     systemd.stop(unit_of(name))
+    _forget(name)
+
+
+def _forget(name: str) -> None:
     fs.remove(os.path.join(UNITS, unit_of(name)))
     fs.remove(layout.volatile("jobs", name))
+
+
+def _ends_by_itself(name: str) -> bool:
+    """Waiting costs less than the three programs that it takes to stop a unit."""
+    deadline = time.monotonic() + 1
+    while systemd.invocation(unit_of(name)) and time.monotonic() < deadline:
+        time.sleep(POLL_SECONDS / 3)
+    return not systemd.invocation(unit_of(name))
 
 
 def _is_alive(name: str) -> bool:
@@ -121,10 +143,7 @@ def _run() -> None:
     job: Job = fs.read_json("job.json")
     secrets_seen.load()
     masking.KNOWN.update(job["secrets"])
-    try:
-        outcome: State = {"result": calls.run(job["call"], _ProgressFile())}
-    except Exception as error:
-        outcome = {"error": explain(error)}
+    outcome = at_once(job["call"], _ProgressFile())
     os.unlink("job.json")  # it may hold secrets
     fs.write_json("./result.json", outcome)
 

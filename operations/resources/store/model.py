@@ -65,4 +65,4 @@ class ModelFiles(StoredFolder[int]):
     def create(self, device: Device) -> None:
         device.call(blobs.salvage, self.path, self.hashes)
         device.fetch(self.label, *self.files)
-        device.job(Job("place", self.label), blobs.place, self.path, self.hashes)
+        device.job(Job("place", self.label, files=self.files), blobs.place, self.path, self.hashes)
