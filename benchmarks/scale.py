@@ -5,6 +5,8 @@ from pathlib import Path
 import click
 
 from benchmarks.timing import Timed, lab_fleet, table, timed
+from tests.faults.rollouts import Served
+from tests.lab.harness import eventually
 
 STEPS = {
     "deploy, first": ("deploy", "--yes"),
@@ -17,12 +19,17 @@ STEPS = {
 
 def measure(count: int, output: Path | None) -> dict[str, Timed]:
     with lab_fleet() as fleet:
-        boards = fleet.add(*["thor", "orin-nano"] * (count // 2), bare=True, in_memory=False)
+        served = Served(fleet, *["thor", "orin-nano"] * (count // 2), in_memory=False)
+        # Every device's passes would be on the same few cores as the run that is timed.
+        fleet.settings["upkeep"] = {"every": 3600}
         found = {
             step: timed(["prlimit", "--nofile=1024", *fleet.command(*words)], fleet.env)
             for step, words in STEPS.items()
         }
-        assert all(board.answers() for board in boards)
+        assert all(board.answers() for board in served.boards)
+        with served.under_load(4, []) as load:
+            eventually(lambda: load.sent > 20)
+        assert not load.failures
     for step, result in found.items() if output else ():
         Path(f"{output}/{count}-{step}.txt").write_text(result.output)
     return found

@@ -1,17 +1,18 @@
 """Timing commands, and a lab to time them in."""
 
 import os
+import resource
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
 from jetfleet.lab.lab import Lab
-from tests.lab.harness import ROOT, Fleet
+from tests.lab.harness import ROOT, Board, Fleet
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,19 @@ def timed(command: Sequence[object], env: Mapping[str, str], expect: int = 0) ->
     if done.returncode != expect:
         raise RuntimeError(f"{command} exited with {done.returncode}:\n{result.output[-4000:]}")
     return result
+
+
+def cpu_of(boards: Sequence[Board], work: Callable[[], object]) -> float:
+    """In seconds: the boards' own, and that of what the workstation has started."""
+
+    def now() -> float:
+        children = resource.getrusage(resource.RUSAGE_CHILDREN)
+        on_boards = (int((board.device.cgroup / "cpu.stat").read_text().split()[1]) for board in boards)
+        return sum(on_boards) / 1e6 + children.ru_utime + children.ru_stime
+
+    before = now()
+    work()
+    return now() - before
 
 
 def spread(values: Sequence[float]) -> str:

@@ -1,29 +1,13 @@
 """What upkeep and a standing deploy cost when there is nothing to do: python -m benchmarks.upkeep"""
 
-import re
-import resource
 import time
-from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
-from benchmarks.timing import lab_fleet, spread, table, timed
-from tests.lab.harness import Board, eventually
+from benchmarks.timing import cpu_of, lab_fleet, spread, table, timed
+from tests.lab.harness import eventually
 
 RUNS, DEAD, SECONDS = 9, 8, 66
-
-
-def cpu_of(board: Board, work: Callable[[], object]) -> float:
-    """In milliseconds: the board's own, and that of what the workstation has started."""
-
-    def now() -> float:
-        children = resource.getrusage(resource.RUSAGE_CHILDREN)
-        on_board = re.findall(r"usage_usec (\d+)", (board.device.cgroup / "cpu.stat").read_text())
-        return int(on_board[0]) / 1000 + 1000 * (children.ru_utime + children.ru_stime)
-
-    before = now()
-    work()
-    return now() - before
 
 
 def passes() -> None:
@@ -37,7 +21,7 @@ def passes() -> None:
             "A pass": lambda: board.run("systemctl start jetfleet.upkeep"),
             "jetfleet plan": lambda: timed(fleet.command("plan"), fleet.env),
         }
-        turns = [[cpu_of(board, work) for work in works.values()] for _ in range(RUNS)]
+        turns = [[1000 * cpu_of([board], work) for work in works.values()] for _ in range(RUNS)]
         own, plans = zip(*turns, strict=True)
         rows = [[name, spread(times)] for name, times in zip(works, (own, plans), strict=True)]
         table(["", "CPU in ms, both sides"], [*rows, ["Ratio", f"{median(own) / median(plans):.2f}"]])

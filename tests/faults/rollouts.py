@@ -14,9 +14,9 @@ PACE = {"LAB_TOKEN_SECONDS": "0.05", "LAB_LOAD_SECONDS": "1"}
 class Served:
     """Boards behind an endpoint. A Thor holds two releases at once, and an Orin Nano only one."""
 
-    def __init__(self, fleet, *kinds, tls="auto", debian=None):
+    def __init__(self, fleet, *kinds, tls="auto", **how):
         self.fleet, self.chat = fleet, fleet.chat
-        self.server, *self.boards = fleet.add("server", *kinds, with_proxies=True, debian=debian)
+        self.server, *self.boards = fleet.add("server", *kinds, with_proxies=True, **how)
         fleet.env |= KEYS
         self.chat |= {"prompt_cache": 4000, "env": dict(PACE)}
         self.expose = self.chat["expose"] = {"port": 8443, "api_key": {"env": "OLD"}, "tls": tls}
