@@ -19,6 +19,8 @@ ExecStart=mount --bind /etc/lab/firmware /sys/firmware
 ExecStart=modprobe --all virtio_pci virtio_net
 ExecStart=sh -ec 'ip address add {{address}} dev eth0; ip link set eth0 up'
 """
+# Docker wants AppArmor's tools wherever the kernel has it. Ubuntu comes with them, and this image does not.
+BOOT = "systemd.unified_cgroup_hierarchy=0 net.ifnames=0 apparmor=0"
 UNPACK = "mount -t devtmpfs dev /dev; sleep 1; tar -xf /dev/nvme0n2 -C / --no-overwrite-dir --no-same-owner"
 
 
@@ -42,13 +44,12 @@ class Arm64(Device):
         self.lab.run("ip", "-batch", "-", stdin=f"tuntap add {port} mode tap\nlink set {port} master br0 up\n")
 
     def power_on(self) -> None:
-        kernel, options = arm64_image.image() / "kernel", "systemd.unified_cgroup_hierarchy=0 net.ifnames=0"
         network = ["-netdev", f"tap,id=net,ifname=port{self.number},script=no,downscript=no"]
         network += [
             "-device",
             f"virtio-net-pci,netdev=net,romfile=,mac=02:00:00:01:{self.number >> 8:02x}:{self.number & 255:02x}",
         ]
-        command = arm64_image.emulator(kernel, [self.folder / "ssd"], options)
+        command = arm64_image.emulator(arm64_image.image() / "kernel", [self.folder / "ssd"], BOOT)
         self.lab.spawn(self.cgroup / "power", self.folder / "console.log", *command, *network)
 
     def power_off(self) -> None:

@@ -75,7 +75,7 @@ def container_layer() -> Path:
 
 def emulator(kernel: Path, disks: list[Path], options: str) -> list[str]:
     """Under software emulation. Its disks are NVMe, as a Jetson's SSD is, which this kernel needs no module for."""
-    command = [QEMU, "-machine", "virt", "-accel", "tcg", "-cpu", "cortex-a76", "-smp", "1", "-m", "2048"]
+    command = [QEMU, "-machine", "virt", "-accel", "tcg", "-cpu", "cortex-a76", "-smp", "1", "-m", "4096"]
     command += ["-nodefaults", "-display", "none", "-serial", "file:/dev/stdout", "-device", "nvme,serial=lab"]
     for number, disk in enumerate(disks):
         command += ["-drive", f"file={disk},format=raw,if=none,id=d{number}", "-device", f"nvme-ns,drive=d{number}"]

@@ -40,7 +40,7 @@ def test_container(fleet):
     det = {"runtime": "container", "image": "acme/det:1", "backend": "cpu", "env": {"VERSION": "1"}}
     fleet.settings["services"] = {"det": det}
     fleet.deploy()
-    assert board.version() == "1" and board.run("docker exec jetfleet-det uname -m") == "aarch64"
+    assert board.version() == "1" and board.run("docker exec jetfleet-det /bin/uname -m") == "aarch64"
     assert board.run("docker info --format '{{.CgroupVersion}}'") == "1" and fleet.plan().changed == []
     det["env"]["FIRST"] = "exit(1)"
     fleet.deploy(expect=1)
