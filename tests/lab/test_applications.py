@@ -72,6 +72,7 @@ def test_camera_application(fleet, camera):
     lives_a_cameras_life(fleet, orin, upgrade)
 
 
+@pytest.mark.slow
 def test_camera_container_from_a_registry_that_wants_a_login(fleet, camera):
     orin, lab = fleet.add("orin-nano", with_docker=True), fleet.lab
     orin.run(DISK)

@@ -46,6 +46,7 @@ def test_board_that_is_slowed_down_is_flagged(fleet):
     assert (first["model"], first["power_mode"]) == (f"{REAL_MODEL}:F16", "120W")
 
 
+@pytest.mark.slow
 def test_strict_servers_a_baseline_and_a_failed_measurement(fleet):
     edge, farm = fleet.add("thor", "thor")
     fleet.settings["services"] = {}

@@ -82,6 +82,7 @@ def test_out_of_memory_kill_is_named_and_survived_with_fewer_jobs(fleet, thor):
     assert thor.has("/var/tmp/once")
 
 
+@pytest.mark.slow
 def test_jobs_are_capped_by_memory_and_a_power_cut_loses_no_work(fleet):
     nano = fleet.add("nano")
     fleet.chat["cmake_flags"] = ["-DLAB_STEPS=16"]

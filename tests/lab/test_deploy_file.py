@@ -198,6 +198,7 @@ def test_users_operations_get_the_sudo_password_and_no_process_shows_it(fleet, t
     assert "sudo refused the password" in fleet.execute(fleet.command(*command), expect=1, quickly=True).output
 
 
+@pytest.mark.slow
 def test_facts_and_a_host_that_only_the_deploy_file_knows(fleet, thor):
     det = fleet.detector()
     del fleet.variables["jetfleet"]

@@ -156,6 +156,7 @@ def test_service_moves_and_gains_tls_behind_an_endpoint_that_is_a_board_too(flee
     assert "is not in this run" in fleet.deploy("--limit", second.name, expect=1).only["error"]
 
 
+@pytest.mark.slow
 def test_power_cut_with_traffic_on_the_second_copy(fleet):
     served = Served(fleet, "thor", tls=False)
     (thor,), fleet.chat["env"]["LAB_LOAD_SECONDS"] = served.boards, "2"

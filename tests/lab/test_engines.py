@@ -31,6 +31,7 @@ def test_one_board_of_four_builds_and_each_proves(fleet):
         assert board.has(board.environment("det")["ENGINE_M"])
 
 
+@pytest.mark.slow
 def test_model_that_cannot_be_built_leaves_the_old_release(fleet, thor):
     write_model(fleet)
     engine = fleet.detector(engines={"m": {"onnx": "./m.onnx"}})["engines"]["m"]

@@ -109,6 +109,7 @@ def test_certificate_made_on_the_board_and_keys_that_rotate_with_no_gap(fleet):
     assert fleet.execute(fleet.command("trust")).stdout == trusted
 
 
+@pytest.mark.slow
 def test_tls_beside_an_nginx_that_the_owner_runs(fleet, serving):
     serving.run("apt-get update; apt-get install -qy nginx-light")
     theirs, files = serving.run("cat /run/nginx.pid"), serving.run("ls -lR /etc/nginx")

@@ -24,6 +24,7 @@ def test_upgrade_that_is_hit_by_each_fault(lab, tmp_path, scenario):
     assert [record["error"] for record in records] == [None] * 5
 
 
+@pytest.mark.slow
 def test_mixes_of_drift(lab, tmp_path):
     assert [record["error"] for record in drifts.run(lab, tmp_path, range(2))] == [None] * 2
 

@@ -1,6 +1,7 @@
 """The real Ollama on the CPU, and a stand-in for what takes a GPU."""
 
 import openai
+import pytest
 
 from jetfleet.lab import ollama
 from jetfleet.lab.content import REAL_MODEL, real_model, standin_model
@@ -9,6 +10,7 @@ from tests import toolchains
 TEMPLATE = b"{{ range .Messages }}<|im_start|>{{ .Role }}\n{{ .Content }}<|im_end|>\n{{ end }}<|im_start|>assistant\n"
 
 
+@pytest.mark.slow
 def test_real_ollama(fleet, thor):
     shelves, fleet.env["KEY"] = fleet.lab.shelves, "first-key-4f9a"
     for version in ("0.24.0", "0.24.1"):

@@ -96,8 +96,9 @@ def test_bare_board_to_a_streamed_answer_and_no_green_on_the_cpu(fleet):
 
 @pytest.mark.parametrize(
     ("kind", "toolkit", "arch"),
-    [("thor", "13.0", "110"), pytest.param("orin-jp72", "13.2", "87", marks=pytest.mark.slow)],
+    [("thor", "13.0", "110"), ("orin-jp72", "13.2", "87")],
 )
+@pytest.mark.slow
 def test_flags_configure_the_real_tree_and_compile_a_kernel(fleet, kind, toolkit, arch):
     board = fleet.add(kind)
     board.power_cycle(mounts={toolchains.cuda_toolkit(): f"/usr/local/cuda-{toolkit}"})

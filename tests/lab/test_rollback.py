@@ -55,6 +55,7 @@ def test_rollback_undoes_one_deploy_however_often_and_from_wherever_it_is_run(fl
     assert "knows the run nope" in rollback(fleet, "--to", "nope", expect=2).stderr
 
 
+@pytest.mark.slow
 def test_failed_release_is_tried_once_and_its_undo_goes_no_further(fleet):
     canary, twin = fleet.add("thor", "thor")
     for board in fleet.boards:

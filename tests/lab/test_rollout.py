@@ -36,6 +36,7 @@ def test_twelve_mixed_boards_a_thirteenth_and_a_bad_release(fleet):
         assert (board.pid() == pids[board.name]) == (statuses[board.name] == "skipped")
 
 
+@pytest.mark.slow
 def test_another_board_takes_over_from_a_builder_that_dies(fleet):
     boards = fleet.add("thor", "thor", "thor")
     fleet.chat["cmake_flags"] = ["-DLAB_STEPS=8"]

@@ -147,6 +147,7 @@ def test_old_edge_llm_on_thor_builds_talks_sense_and_survives_a_cut_export(fleet
     assert "Using cached engine" in journal and "Building the TensorRT engine" not in journal
 
 
+@pytest.mark.slow
 def test_edge_llm_engines_are_built_once_and_displace_the_live_release_only_if_need_be(fleet):
     boards, chat = fleet.add("thor", "thor"), fleet.serve("edge_llm")
     fleet.deploy()

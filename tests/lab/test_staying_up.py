@@ -55,6 +55,7 @@ def test_board_goes_back_by_itself_also_after_a_reboot(fleet, thor):
     assert "went back" in fleet.jetfleet("history").stdout
 
 
+@pytest.mark.slow
 def test_crash_loop_is_never_well_between_its_exits(fleet, thor):
     fleet.detector(env={"VERSION": "1", "EXIT_AFTER": "8"})
     fleet.deploy()

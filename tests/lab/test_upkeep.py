@@ -106,7 +106,8 @@ def test_watchdog_restarts_what_hangs_and_leaves_what_works(fleet, thor, runtime
     assert 'jetfleet_service_up{service="chat"} 0' in thor.run("cat /var/lib/prometheus/node-exporter/jetfleet.prom")
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2))])
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_repair_that_races(lab, tmp_path, seed):
     assert [record["error"] for record in races.run(lab, tmp_path, range(seed * 3, seed * 3 + 3))] == [None] * 3
 

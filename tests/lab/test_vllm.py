@@ -36,6 +36,7 @@ def comes_back(board, damage):
     eventually(lambda: container(board) not in ("", before) and board.answers())
 
 
+@pytest.mark.slow
 def test_bare_board_to_a_supervised_container_that_is_repaired(fleet, thor):
     chat = fleet.serve("vllm")
     own = json.loads(thor.run(f"cat {DAEMON}"))
