@@ -142,7 +142,7 @@ def test_standing_deploy_catches_boards_up_and_holds_back_after_a_failed_canary(
 @pytest.mark.slow
 def test_real_server_is_restarted_when_frozen_and_not_in_ten_minutes_of_load(fleet, thor):
     fleet.env["XDG_CACHE_HOME"], every = str(toolchains.WORKSTATION), 10
-    fleet.settings["services"]["chat"] = fleet.lab.shelves.add_real_service() | {"args": ["--threads", "1"]}
+    fleet.chat |= fleet.lab.shelves.add_real_service() | {"args": ["--threads", "1"]}
     fleet.settings["upkeep"] = {"every": every, "hung_after": 20}
     exposed(fleet)
     fleet.deploy()
@@ -152,6 +152,7 @@ def test_real_server_is_restarted_when_frozen_and_not_in_ten_minutes_of_load(fle
 
     pid, said = thor.pid(), thor.journal("-u jetfleet.upkeep")
     with Load([Address(thor.address, 8443, KEY)] * 8, tokens=16) as load:
+        eventually(lambda: load.first_tokens)
         time.sleep(600)
     assert (thor.pid(), thor.journal("-u jetfleet.upkeep")) == (pid, said)
     assert len(load.first_tokens) > 50, load.failures[:3]
