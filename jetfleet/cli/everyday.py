@@ -1,5 +1,6 @@
 """jetfleet exec and jetfleet restart."""
 
+import re
 import shlex
 from collections import defaultdict
 from typing import TYPE_CHECKING, Any
@@ -41,6 +42,10 @@ def execute(command: tuple[str, ...], as_root: bool, batch: str, max_failures: s
     size, failures = max(1, (pace.batch or pace.max_failures).of(len(names))), 0
     reached: set[str] = set()
 
+    def shown(output: str) -> str:
+        """Each state of a progress line gets a line of its own."""
+        return printable(re.sub(r"\r\n?", "\n", output), runner.run.secrets)
+
     def run(visit: "Visit") -> shell.Done:
         reached.add(visit.device.name)
         return visit.device.call(shell.run, line, as_root, timeout)
@@ -51,10 +56,7 @@ def execute(command: tuple[str, ...], as_root: bool, batch: str, max_failures: s
                 runner.outcomes[name].error = f"Not run, as the command failed on {printing.hosts(failures)}."
             continue
         for name, done in runner.visit(run, wave).items():
-            results[name] |= {"code": done["code"]} | {
-                "stdout": printable(done["stdout"], runner.run.secrets),
-                "stderr": printable(done["stderr"], runner.run.secrets),
-            }
+            results[name] |= {"code": done["code"], "stdout": shown(done["stdout"]), "stderr": shown(done["stderr"])}
             if done["code"]:
                 runner.outcomes[name].fail(HostError(f"The command exited with {done['code']}."))
         # A board that is lost meanwhile may have been cut off by the command.

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 from pydantic import ValidationError
 from pyinfra.api import Host, State
 
-from jetfleet.errors import HostError
+from jetfleet.errors import HostError, InventoryError
 from jetfleet.host_data import KEY, Hidden
 from jetfleet.inventory import python
 from jetfleet.inventory.target import Target
@@ -27,6 +27,7 @@ class SudoPasswords:
         self._typed = FleetPassword("sudo", self._terminal)
         self._accepted: dict[str, str] = {}
         self._asked_for: set[str] = set()
+        self._unreadable: dict[str, str] = {}
         self._targets: dict[str, Target] = {}
 
     @classmethod
@@ -45,9 +46,8 @@ class SudoPasswords:
         if login_password := host.data.get("ssh_password") or getattr(client, "password", None):
             yield login_password
         if not self._terminal.is_there:
-            raise HostError(
-                "sudo wants a password, and there is no terminal to ask on.\nSet sudo_password: {env: NAME}."
-            )
+            fix = self._unreadable.get(host.name, "Set sudo_password: {env: NAME}.")
+            raise HostError(f"sudo wants a password, and there is no terminal to ask on.\n{fix}")
         self._asked_for.add(host.name)
         yield from self._typed.offers(host.name)
         raise HostError(
@@ -66,6 +66,9 @@ class SudoPasswords:
             password: str | None = host.data.get("_sudo_password")
             return password
         try:
-            return Secret.model_validate(settings["sudo_password"], context={"folder": inventory_folder(host)}).known
+            return Secret.model_validate(settings["sudo_password"], context={"folder": inventory_folder(host)}).value
+        except InventoryError as error:
+            self._unreadable[host.name] = f"sudo_password cannot be read. {error}"
+            return None
         except ValidationError:
             raise HostError("sudo_password is no secret.\nWrite {env: NAME} or {file: PATH}.") from None

@@ -155,6 +155,6 @@ def test_worker_gets_what_it_names_and_no_more(fleet, thor):
     before = thor.pid("det")
     assert fleet.jetfleet("restart", "det", "--yes").changed == ["service det"]
     assert thor.pid("det") not in (0, before) and thor.pid("worker") == pid
-    assert fleet.jetfleet("exec", "--", "printf", "%s|", "a b", "$HOME").only["stdout"] == "a b|$HOME|"
+    assert fleet.jetfleet("exec", "--", "printf", r"%s\r", "a b", "$HOME").only["stdout"] == "a b\n$HOME\n"
     failed = fleet.jetfleet("exec", "--sudo", "--", "id -un; exit 3", expect=1).only
     assert (failed["stdout"], failed["code"]) == ("root\n", 3)

@@ -155,6 +155,8 @@ def test_each_way_to_become_root(fleet):
     assert "no terminal" in hosts[none.name]["error"]
     assert "not in the sudoers" in hosts[barred.name]["error"]
     assert fleet.lab.password not in fleet.pyinfra("--dry", "--debug", "--limit", login.name).output
+    fleet.on(none, sudo_password={"env": "NOT_SET"})
+    assert "the variable NOT_SET" in fleet.plan("--limit", none.name, expect=1).only["error"]
 
 
 def test_agent_ssh_config_and_a_jump_host(fleet):

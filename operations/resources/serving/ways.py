@@ -38,9 +38,9 @@ def choose(aims: Iterable[Aim], now: Standings, room: int) -> dict[str, Way]:
                 spare - new,
             )
         else:
-            ways[name] = Way(
-                TRIED_BESIDE, f"is tried beside the live one, as both fit, and then replaces it; {waiting}"
-            )
+            restart = "requests wait at the gateway" if is_exposed else "the service is down"
+            words = f"is tried beside the live one, as both fit; then {restart} while it replaces that one"
+            ways[name] = Way(TRIED_BESIDE, words)
     return ways
 
 
