@@ -43,7 +43,7 @@ def history(runs: int, **given: Any) -> int:
         stories: dict[str, list[str]] = {}
         for name, host in run["hosts"].items():
             changes = "; ".join(f"{change['resource']}: {change['reason']}" for change in host["changes"])
-            stories.setdefault(host["result"] + (changes and f". It had found: {changes}"), []).append(name)
+            stories.setdefault(". It had found: ".join(filter(None, (host["result"], changes))), []).append(name)
         for story, names in stories.items():
             printing.hang(runner.console, Text("  "), f"{printing.listed(names)}  {printable(story)}")
     if not found:
