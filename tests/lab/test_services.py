@@ -173,3 +173,11 @@ def test_secrets_stay_out_of_sight(fleet, thor):
     shown += "".join(path.read_text() for path in [fleet.folder / "jetfleet.lock", *fleet.folder.rglob("*.log")])
     for secret in ("first-key-4f9a", "second-key-b21e", "hand-key-77c1", fleet.lab.password):
         assert secret not in shown
+
+
+def test_cause_of_an_exit_is_shown_though_journald_reads_it_late(fleet, thor):
+    fleet.detector()["env"]["FIRST"] = "time.sleep(3); print('no such camera', flush=True); exit(1)"
+    deploy = fleet.start("deploy", "--yes")
+    eventually(lambda: "starting det" in deploy.output())
+    thor.run("pkill -STOP systemd-journal; sleep 6; pkill -CONT systemd-journal")
+    assert deploy.wait() == 1 and "no such camera" in deploy.output(), deploy.output()

@@ -45,5 +45,17 @@ def journal(invocation: str, lines: int = 0) -> List[str]:
     """What one run of a unit printed, and what systemd said about that run."""
     process.attempt(["journalctl", "--sync"])
     matches = ["_SYSTEMD_INVOCATION_ID=" + invocation, "+", "INVOCATION_ID=" + invocation]
-    options = ["--quiet", "--no-pager", "--all", "--output=cat", *([f"--lines={lines}"] if lines else [])]
-    return process.attempt(["journalctl", *options, *matches])[1].splitlines()
+    return _read("cat", *([f"--lines={lines}"] if lines else []), *matches)
+
+
+def last_words(unit: str, invocation: str) -> List[str]:
+    """As `journal`. Of a process that has exited before journald read its lines, journald knows only the unit."""
+    of_run, about_run = journal(invocation), "INVOCATION_ID=" + invocation
+    starts = [line.partition("=")[2] for line in _read("export", about_run) if line.startswith("__CURSOR=")]
+    since = _read("cat", "--cursor=" + starts[0], "_SYSTEMD_UNIT=" + unit, "+", about_run) if starts else []
+    return max(of_run, since, key=len)
+
+
+def _read(output: str, *selection: str) -> List[str]:
+    options = ["--quiet", "--no-pager", "--all", "--output=" + output]
+    return process.attempt(["journalctl", *options, *selection])[1].splitlines()

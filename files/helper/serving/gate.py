@@ -47,7 +47,8 @@ def prove(
         if is_repair:
             _outlast_crashes(service, invocation, progress)
     except Failure as failure:
-        raise Failure(f"{failure} Its journal ends:\n{process.tail(systemd.journal(invocation))}") from None
+        said = process.tail(systemd.last_words(service.unit, invocation))
+        raise Failure(f"{failure} Its journal ends:\n{said}") from None
     if gate["gpu"]:
         require_gpu(systemd.journal(invocation), gate["gpu"])
     fs.write_json(service.verdict_file, dict(verdict, passed=True))

@@ -127,7 +127,8 @@ def soak(entry: Entry, seconds: int, progress: Progress) -> Optional[Tuple[str, 
             invocation = service.verdict()["invocation"]
             if crashes.has_ended(systemd.show(service.unit), invocation):
                 said = f"the new release exited {time.monotonic() - began:.0f} s after it had passed its gate."
-                return service.name, f"{said}\nIts journal ends:\n{process.tail(systemd.journal(invocation))}"
+                ending = process.tail(systemd.last_words(service.unit, invocation))
+                return service.name, f"{said}\nIts journal ends:\n{ending}"
     return None
 
 
