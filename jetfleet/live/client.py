@@ -113,7 +113,8 @@ class Client:
     def _events(self, request: dict[str, Any]) -> Iterator[dict[str, Any]]:
         with self.request("/v1/chat/completions", request) as response:
             if response.status != 200:
-                said = response.read(500).decode(errors="replace")
+                is_page = response.headers.get_content_type() == "text/html"
+                said = response.reason if is_page else response.read(500).decode(errors="replace")
                 raise HostError(f"Service {self.service} answered with status {response.status}: {said}")
             try:
                 yield from chat_stream.events(iter(lambda: response.readline(LONGEST_LINE), b""))

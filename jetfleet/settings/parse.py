@@ -68,7 +68,9 @@ class Checker(Generic[M]):
         if kind == "extra_forbidden":
             return f"is not a setting. {_suggestion(path[-1], self._keys_at(path[1:-1], runtime))}"
         if kind == "union_tag_invalid":
-            return f"is {context['tag']!r}, which is not a runtime. {_suggestion(context['tag'], self.runtimes)}"
+            otherwise = " If it is a plugin's, install the plugin where jetfleet is installed."
+            suggestion = _suggestion(context["tag"], self.runtimes, otherwise)
+            return f"is {context['tag']!r}, which is not a runtime. {suggestion}"
         if kind == "union_tag_not_found":
             return f"is missing. {_suggestion('', self.runtimes)}"
         if kind == "missing":
@@ -132,7 +134,7 @@ def _why_not(secret: Concealed) -> str:
     return "comes from a vault, so it is a secret, and this setting would show it. Move it out of the vault."
 
 
-def _suggestion(typed: object, known: Iterable[str]) -> str:
+def _suggestion(typed: object, known: Iterable[str], otherwise: str = "") -> str:
     choices = list(known)
     close = difflib.get_close_matches(str(typed).lower(), choices, n=1, cutoff=0.75)
-    return f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(choices)}."
+    return f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(choices)}.{otherwise}"

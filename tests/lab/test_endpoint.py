@@ -99,6 +99,9 @@ def test_endpoint_routes_and_is_kept_like_any_resource(fleet):
     assert load.failures == []
     assert fleet.deploy("--ignore-unreachable").statuses[server.name] == "converged"
     assert served.pool() == {"ready": 1, "boards": 2}
+    first.run("systemctl stop jetfleet.gateway")
+    assert ask(address, model="chat") == (503, {"error": {"message": "No board is up.", "code": 503}})
+    first.run("systemctl start jetfleet.gateway")
 
     fleet.on(server, services={"chat": None}, endpoint=None)
     fleet.deploy("--limit", server.name)

@@ -37,7 +37,8 @@ def inventory(settings):
 
 def test_plugin_gets_validation_and_the_schema(save, jetfleet, tmp_path, monkeypatch):
     save(json.dumps(inventory(KIOSK)))
-    assert "is not a runtime" in jetfleet("validate", "fleet.yml", expect=2)
+    said = jetfleet("validate", "fleet.yml", expect=2)
+    assert "is not a runtime" in said and "install the plugin" in said
     monkeypatch.setenv("PYTHONPATH", toolchains.example_plugin(tmp_path))
     assert jetfleet("validate", "fleet.yml", "--json")["hosts"]["h"]["settings"]["banner"] == {"text": "Yard"}
 

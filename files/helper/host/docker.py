@@ -183,7 +183,7 @@ def _restart() -> List[str]:
     process.attempt(["systemctl", "reset-failed", "docker.service", "docker.socket"])
     if not process.attempt(["systemctl", "restart", "docker.service"])[0]:
         return []
-    return systemd.journal(systemd.show("docker.service")["InvocationID"]) or ["(nothing)"]
+    return systemd.last_words("docker.service", systemd.show("docker.service")["InvocationID"]) or ["(nothing)"]
 
 
 def _running_info() -> Json:

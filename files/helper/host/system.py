@@ -56,7 +56,7 @@ def start_unit(unit: str, text: str) -> None:
     units.install(unit, text)
     systemd.reload()
     if process.attempt(["systemctl", "restart", unit])[0]:
-        journal = systemd.journal(systemd.show(unit)["InvocationID"])
+        journal = systemd.last_words(unit, systemd.show(unit)["InvocationID"])
         raise Failure(f"{unit} does not start:\n{process.tail(journal, 5)}")
 
 

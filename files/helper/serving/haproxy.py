@@ -84,6 +84,7 @@ defaults
     srvtcpka-intvl 2s
     srvtcpka-cnt 5
     default-server inter 2s downinter 500ms fall 2 rise 1
+    http-error status 503 content-type application/json string '{"error": {"message": "No board is up.", "code": 503}}'
 """
 # A conversation is known by its first message, or by its second after a system prompt.
 NAMING = """\
