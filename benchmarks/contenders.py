@@ -62,6 +62,9 @@ class Contenders:
         }
         return timed(commands.get(name, ansible), self.fleet.env | self._ansible_settings(name))
 
+    def execute(self, command: str) -> Timed:
+        return timed([BIN / "pyinfra", "-y", self.fleet.folder / "peers.py", "exec", "--", command], self.fleet.env)
+
     def wipe(self, boards: list[Board], workstation: bool) -> None:
         for board in boards:
             board.run(WIPE)
