@@ -122,12 +122,14 @@ def try_case(scenario, case, is_upgrade):
         assert struck and "Traceback" not in said and hit.returncode in (0, 1, -signal.SIGKILL), said
         if is_upgrade:
             eventually(lambda: serves_a_proven_release(scenario.board, versions), 60)
+            eventually(scenario.is_reached_from_outside, 60)
     finally:
         fleet.lab.set_faults({})
         scenario.board.device.set_disk_full(False)
     fleet.deploy()
     pid, latest = scenario.board.pid(), dict([versions.popitem()])
     assert serves_a_proven_release(scenario.board, latest)
+    eventually(scenario.is_reached_from_outside)
     assert fleet.deploy().changed == [] and scenario.board.pid() == pid
     return hit.returncode
 

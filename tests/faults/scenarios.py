@@ -1,5 +1,6 @@
 """A deploy of each runtime and its upgrades, with every download coming through the mirror that can have faults."""
 
+import json
 import shutil
 
 from jetfleet.lab import ollama, wheels
@@ -13,7 +14,9 @@ VISION, RANKING, ENGINE = (
     "llama_cpp beside encoders",
     "command with an engine",
 )
-SCENARIOS = ("llama_cpp", PUSHED, "llamafarm", "edge_llm", "vllm", "command", VISION, RANKING, "ollama", ENGINE)
+POOLED = "llama_cpp with TLS, an endpoint and upkeep"
+SCENARIOS = (POOLED, "vllm", "llama_cpp", PUSHED, "llamafarm", "edge_llm", "command", VISION, RANKING, "ollama", ENGINE)
+KEY = "fault-key-77e0"
 
 
 class Scenario:
@@ -37,11 +40,11 @@ class Scenario:
         if name == ENGINE:
             write_model(fleet)
             self.chat["engines"] = {"m": "./m.onnx"}
-        if name == "command":
-            fleet.env["KEY"], self.chat["expose"] = (
-                "fault-key-77e0",
-                {"port": 8443, "api_key": {"env": "KEY"}, "tls": False},
-            )
+        if name in ("command", POOLED):
+            fleet.env["KEY"] = KEY
+            self.chat["expose"] = {"port": 8443, "api_key": {"env": "KEY"}, "tls": name == POOLED and "auto"}
+        if name == POOLED:
+            fleet.settings |= {"endpoint": self.chat["expose"] | {"port": 8080}, "upkeep": {"every": 30}}
         self._publish_git()
 
     def flash(self):
@@ -56,6 +59,12 @@ class Scenario:
             self.board.device.scrap()
             self.fleet.boards.clear()
             self.fleet.hosts.clear()
+
+    def is_reached_from_outside(self):
+        """Through the endpoint, if there is one."""
+        request = json.dumps({"model": "chat", "messages": [{"role": "user", "content": "The capital of France?"}]})
+        ask = f"curl -skfm 20 -H 'x-api-key: {KEY}' --json @- https://127.0.0.1:8080/v1/chat/completions"
+        return self.name != POOLED or "Paris" in self.board.attempt(ask, request).stdout
 
     def upgrade(self, number):
         """Changes all that is quick to make anew. The release's VERSION tells which it is."""
