@@ -7,13 +7,13 @@ import socket
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import TypedDict
 
 from jetfleet.files.helper.core.errors import Failure
 from jetfleet.files.helper.core.history import RunRecord
 from jetfleet.files.helper.serving.formats import Milestone
+from jetfleet.once import once
 from jetfleet.pins import programs
 
 
@@ -23,7 +23,7 @@ class _Head(TypedDict):
     is_edited: bool
 
 
-@dataclass
+@dataclass(eq=False)
 class Origin:
     folder: Path
     command: str = "deploy"
@@ -35,7 +35,8 @@ class Origin:
         """Workstations' clocks differ, and boards' are often wrong. A run counts as later than all that it has seen."""
         self._order = max(self._order, order)
 
-    @cached_property
+    @property
+    @once
     def record(self) -> RunRecord:
         """Made when the first board is changed, which is after all have been looked at."""
         now = time.time()
@@ -60,7 +61,8 @@ class Origin:
             self._is_newer[theirs] = base == ours or (base != theirs and step["committed"] >= self._head["committed"])
         return theirs[:12] if self._is_newer[theirs] else None
 
-    @cached_property
+    @property
+    @once
     def _head(self) -> _Head:
         commit, _, committed = (self._git("log", "-1", "--no-show-signature", "--format=%H %ct") or "").partition(" ")
         is_edited = bool(commit and self._git("status", "--porcelain", "--", ".", ":!jetfleet.lock"))

@@ -5,7 +5,7 @@ import shlex
 import subprocess
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,6 +13,7 @@ from pydantic import Discriminator, InstanceOf, PlainSerializer, Tag, model_vali
 from pydantic.json_schema import SkipJsonSchema
 
 from jetfleet.errors import InventoryError
+from jetfleet.once import once
 from jetfleet.settings.values import CONTROL_CHARACTER, Options, Text, VariableName, Words
 
 COMMAND_SECONDS = 120
@@ -113,7 +114,7 @@ def output_of(command: tuple[str, ...], folder: Path) -> bytes:
     return output
 
 
-@cache
+@once
 def _run(command: tuple[str, ...], folder: Path) -> bytes | str:
     """What it printed, or what went wrong. A thousand hosts must not each run it again."""
     try:

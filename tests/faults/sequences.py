@@ -130,7 +130,8 @@ class Sequence:
 
     def check(self):
         data = f"jetfleet-{self.data_is_under} /var/lib/jetfleet-{self.data_is_under}/data precious"
-        assert self._look() == [(services, [data]) for services in self.running]
+        found, wanted = self._look(), [(services, [data]) for services in self.running]
+        assert found == wanted, f"found {found}; wanted {wanted}"
         for board, services in zip(self.fleet.boards, self.running, strict=True):
             assert all(board.attempt(f"curl -sf 127.0.0.1:{PORTS.get(n, 8000)}/health").stdout for n in services)
 

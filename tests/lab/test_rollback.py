@@ -55,6 +55,23 @@ def test_rollback_undoes_one_deploy_however_often_and_from_wherever_it_is_run(fl
     assert "knows the run nope" in rollback(fleet, "--to", "nope", expect=2).stderr
 
 
+def test_boards_that_begin_together_are_in_one_run_and_share_a_secrets_command(fleet):
+    fleet.add("thor", "thor")
+    password = fleet.variables.pop("ansible_become_password")
+    fleet.settings["sudo_password"] = {"command": ["sh", "-c", f"echo >> asked; sleep 0.3; echo {password}"]}
+    write_files(fleet.folder, {"bin/git": '#!/bin/sh\n[ "$4" = log ] && sleep 1\nexec /usr/bin/git "$@"\n'})
+    (fleet.folder / "bin/git").chmod(0o755)
+    fleet.env["PATH"] = f"{fleet.folder}/bin:{fleet.env['PATH']}"
+    fleet.deploy_file("server.shell(commands='true', _sudo=True)\njetson.converge()")
+    fleet.chat["env"] = {"VERSION": "1"}
+    fleet.pyinfra("-y")
+    assert (fleet.folder / "asked").read_text() == "\n"
+    deploy(fleet, "2")
+    assert len(json.loads(fleet.jetfleet("history").stdout)["runs"]) == 2
+    rollback(fleet)
+    assert versions(fleet) == ["1", "1"]
+
+
 @pytest.mark.slow
 def test_failed_release_is_tried_once_and_its_undo_goes_no_further(fleet):
     canary, twin = fleet.add("thor", "thor")
