@@ -63,17 +63,17 @@ def work(name: str, is_upgrade: bool, shard: int, given: dict[str, Any]) -> list
 @click.option("--scenario", multiple=True, type=click.Choice(SCENARIOS), default=SCENARIOS)
 @click.option("--only", default="", help="Interruptions whose step or fault has this text.")
 @click.option("--half", multiple=True, type=click.IntRange(0, 1), default=[0, 1], help="Either half hits every step.")
-@click.option("--mixes", default=60, show_default=True, help="Of drift.")
+@click.option("--mixes", default=105, show_default=True, help="Of drift.")
 @click.option("--sequences", default=200, show_default=True, help="Of deploys, rollbacks and the like.")
 @click.option("--races", default=60, show_default=True, help="Of a repair with a deploy, a rollback or a power cut.")
 @click.option("--cuts", default=0, show_default=True, help="Of an emulated arm64 board's power.")
 @click.option("--interruptions/--no-interruptions", "interrupts", default=True)
-@click.option("--workers", default=5, show_default=True)
+@click.option("--workers", default=4, show_default=True)
 def main(scenario: tuple[str, ...], half: tuple[int, ...], interrupts: bool, workers: int, **given: Any) -> None:
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    tasks = [(name, upgrade, shard) for upgrade in (False, True) for name in scenario for shard in half if interrupts]
+    tasks = [("sequence", False, first) for first in range(0, given["sequences"], SEQUENCES_ON_A_FLEET)]
+    tasks += [(name, upgrade, shard) for upgrade in (False, True) for name in scenario for shard in half if interrupts]
     tasks += [("drift", False, first) for first in range(0, given["mixes"], MIXES_ON_A_BOARD)]
-    tasks += [("sequence", False, first) for first in range(0, given["sequences"], SEQUENCES_ON_A_FLEET)]
     tasks += [("race", False, first) for first in range(0, given["races"], MIXES_ON_A_BOARD)]
     tasks += [("arm64", False, first) for first in range(0, given["cuts"], SEQUENCES_ON_A_FLEET)]
     with ProcessPoolExecutor(workers) as pool:
