@@ -49,7 +49,8 @@ class Contenders:
         server = "/opt/peer/work/build/bin/llama-server"
         self._write_inventories({"packages": PACKAGES, "services": services, "build": build, "server": server})
 
-    def run(self, name: str, boards: list[Board]) -> Timed:
+    def run(self, name: str, boards: list[Board], command: str = "true") -> Timed:
+        """`command` is what the floor runs on each board."""
         folder, names = self.fleet.folder, ",".join(board.name for board in boards)
         limits = [f"--limit={board.name}" for board in boards]
         pyinfra = [BIN / "pyinfra", "-y", *limits, folder / "peers.py"]
@@ -57,13 +58,10 @@ class Contenders:
         commands = {
             JETFLEET: self.fleet.command("deploy", "--yes", f"--limit={names}"),
             PLAIN: self.fleet.command("pyinfra", "-y", *limits),
-            FLOOR: [*pyinfra, "exec", "--", "true"],
+            FLOOR: [*pyinfra, "exec", "--", command],
             BUILT_IN: [*pyinfra, PEERS / "builtin.py"],
         }
         return timed(commands.get(name, ansible), self.fleet.env | self._ansible_settings(name))
-
-    def execute(self, command: str) -> Timed:
-        return timed([BIN / "pyinfra", "-y", self.fleet.folder / "peers.py", "exec", "--", command], self.fleet.env)
 
     def wipe(self, boards: list[Board], workstation: bool) -> None:
         for board in boards:

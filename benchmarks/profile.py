@@ -8,7 +8,7 @@ from statistics import median
 
 import click
 
-from benchmarks.contenders import JETFLEET, Contenders
+from benchmarks.contenders import FLOOR, JETFLEET, Contenders
 from benchmarks.timing import cpu_of, lab_fleet, table
 
 PYTHON = "sudo /usr/bin/python3 -IBc 'import json, subprocess'"
@@ -36,7 +36,7 @@ def main(devices: int, runs: int) -> None:
     with lab_fleet() as fleet:
         boards = fleet.add(*["thor"] * devices, bare=True, in_memory=False)
         contenders = Contenders(fleet)
-        steps = {name: partial(contenders.execute, command) for name, command in COMMANDS.items()}
+        steps = {name: partial(contenders.run, FLOOR, boards, command) for name, command in COMMANDS.items()}
         steps[JETFLEET] = partial(contenders.run, JETFLEET, boards)
         steps[JETFLEET]()
         rounds = [[measure(contenders, run) for run in steps.values()] for _ in range(runs)]
