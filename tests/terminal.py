@@ -5,6 +5,7 @@ import pty
 import select
 import subprocess
 import time
+from pathlib import Path
 
 
 class Terminal:
@@ -24,6 +25,15 @@ class Terminal:
 
     def type(self, text):
         os.write(self.keyboard, text.encode())
+
+    def interrupt_password(self, seconds=20):
+        """Python holds a signal back if it comes in the microseconds between a prompt and its read."""
+        process, deadline = Path(f"/proc/{self.process.pid}"), time.monotonic() + seconds
+        ttys = [[hex(int(fd.name))] for fd in (process / "fd").iterdir() if os.path.realpath(fd) == "/dev/tty"]
+        while (process / "syscall").read_text().split()[1:2] not in ttys:
+            assert time.monotonic() < deadline, f"nothing reads a password after:\n{self.shown.decode()}"
+            time.sleep(0.01)
+        self.type("\x03")
 
     def finish(self, seconds=180):
         deadline = time.monotonic() + seconds

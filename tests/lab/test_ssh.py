@@ -126,7 +126,7 @@ def test_ctrl_c_at_the_password_prompt(fleet, thor):
     without(fleet, "ansible_become_password")
     terminal = on_terminal(fleet, "plan")
     terminal.expect("sudo password")
-    terminal.type("\x03")
+    terminal.interrupt_password()
     code, shown = terminal.finish(20)
     assert code == 130 and "Traceback" not in shown
 
