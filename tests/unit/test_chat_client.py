@@ -1,0 +1,26 @@
+import socket
+from contextlib import nullcontext
+from types import SimpleNamespace
+
+import pytest
+
+from jetfleet.errors import HostError
+from jetfleet.live.client import Client
+
+
+@pytest.mark.parametrize(
+    ("content_type", "body", "shown"),
+    [
+        ("text/html; charset=utf-8", "<html><body>The proxy's own page</body></html>", "Bad Gateway"),
+        ("application/json", '{"error": "The model is loading."}', '{"error": "The model is loading."}'),
+    ],
+)
+def test_refusal_shows_a_servers_message_but_only_the_reason_of_a_page(content_type, body, shown):
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        head = f"HTTP/1.1 502 Bad Gateway\r\nContent-Type: {content_type}\r\nContent-Length: {len(body)}"
+        theirs.sendall(f"{head}\r\n\r\n{body}".encode())
+        device = SimpleNamespace(session=SimpleNamespace(forward=lambda *_: nullcontext(ours)))
+        with pytest.raises(HostError) as refusal:
+            Client(device, "chat", 8000, SimpleNamespace(headers={}), "", "").chat({}, print)
+    assert str(refusal.value) == f"Service chat answered with status 502: {shown}"
