@@ -1,52 +1,71 @@
 """A large fleet beside a small one, under the usual limit of open files: python -m benchmarks.scale"""
 
+import time
+from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 import click
 
-from benchmarks.timing import Timed, lab_fleet, table, timed
+from benchmarks.timing import Timed, cpu_of, lab_fleet, spread, table, timed
 from tests.faults.rollouts import Served
 from tests.lab.harness import eventually
 
+FIRST = "deploy, first"
 STEPS = {
-    "deploy, first": ("deploy", "--yes"),
+    FIRST: ("deploy", "--yes"),
     "deploy, converged": ("deploy", "--yes"),
     "plan": ("plan",),
     "status": ("status",),
     "plain pyinfra, converged": ("pyinfra", "-y"),
 }
+IDLE_SECONDS = 30
 
 
-def measure(count: int, output: Path | None) -> dict[str, Timed]:
+@dataclass(frozen=True)
+class Measured:
+    runs: dict[str, list[Timed]]
+    idle_cores: float
+    """What the boards take from the workstation's cores while no command runs."""
+
+
+def measure(count: int, repeats: int, output: Path | None) -> Measured:
+    runs: dict[str, list[Timed]] = {step: [] for step in STEPS}
     with lab_fleet() as fleet:
         served = Served(fleet, *["thor", "orin-nano"] * (count // 2), in_memory=False)
         # Every device's passes would be on the same few cores as the run that is timed.
         fleet.settings["upkeep"] = {"every": 3600}
-        found = {
-            step: timed(["prlimit", "--nofile=1024", *fleet.command(*words)], fleet.env)
-            for step, words in STEPS.items()
-        }
+        for step in [FIRST, *[step for step in STEPS if step != FIRST] * repeats]:
+            runs[step].append(timed(["prlimit", "--nofile=1024", *fleet.command(*STEPS[step])], fleet.env))
+        idle = cpu_of(served.boards, lambda: time.sleep(IDLE_SECONDS))
         assert all(board.answers() for board in served.boards)
         with served.under_load(4, []) as load:
             eventually(lambda: load.sent > 20)
         assert not load.failures
-    for step, result in found.items() if output else ():
-        Path(f"{output}/{count}-{step}.txt").write_text(result.output)
-    return found
+    for step, results in runs.items() if output else ():
+        Path(f"{output}/{count}-{step}.txt").write_text(results[-1].output)
+    return Measured(runs, idle / IDLE_SECONDS)
+
+
+def compare(title: str, small: list[list[float]], large: list[list[float]]) -> None:
+    rows = [
+        [step, spread(a), spread(b), f"{median(b) / median(a):.1f}"]
+        for step, a, b in zip(STEPS, small, large, strict=True)
+    ]
+    table([title, "Few", "Many", "Times"], rows)
 
 
 @click.command()
 @click.option("--few", default=20, show_default=True)
 @click.option("--many", default=200, show_default=True)
+@click.option("--repeats", default=3, show_default=True)
 @click.option("--output", type=click.Path(exists=True, path_type=Path), help="A folder for what the commands print.")
-def main(few: int, many: int, output: Path | None) -> None:
-    small, large = measure(few, output), measure(many, output)
-    rows = [
-        [step, f"{a.seconds:.1f}", f"{b.seconds:.1f}", f"{b.seconds / a.seconds:.1f}"]
-        + [f"{result.peak_megabytes:.0f}" for result in (a, b)]
-        for step, a, b in zip(STEPS, small.values(), large.values(), strict=True)
-    ]
-    table(["Command", f"Seconds, {few}", f"Seconds, {many}", "Times", f"MB, {few}", f"MB, {many}"], rows)
+def main(few: int, many: int, repeats: int, output: Path | None) -> None:
+    fleets = measure(few, repeats, output), measure(many, repeats, output)
+    figures = {"Seconds": "seconds", "The workstation's CPU, seconds": "cpu_seconds", "Peak MB": "peak_megabytes"}
+    for title, field in figures.items():
+        compare(title, *([[getattr(run, field) for run in runs] for runs in fleet.runs.values()] for fleet in fleets))
+    table(["Idle boards", "Few", "Many"], [["Cores", *(f"{fleet.idle_cores:.2f}" for fleet in fleets)]])
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from tests.lab.harness import ROOT, Board, Fleet
 @dataclass(frozen=True)
 class Timed:
     seconds: float
+    cpu_seconds: float
     peak_megabytes: float
     """Of its largest process."""
     output: str
@@ -25,12 +26,13 @@ class Timed:
 
 def timed(command: Sequence[object], env: Mapping[str, str], expect: int = 0) -> Timed:
     with tempfile.TemporaryFile("w+") as output, tempfile.NamedTemporaryFile("r") as usage:
-        measured = ["/usr/bin/time", "--quiet", "--format=%M", f"--output={usage.name}", *map(str, command)]
+        measured = ["/usr/bin/time", "--quiet", "--format=%U %S %M", f"--output={usage.name}", *map(str, command)]
         began = time.monotonic()
         done = subprocess.run(measured, cwd=ROOT, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
         seconds = time.monotonic() - began
         output.seek(0)
-        result = Timed(seconds, int(usage.read()) * 1024 / 1e6, output.read())
+        user, system, kibibytes = map(float, usage.read().split())
+        result = Timed(seconds, user + system, kibibytes * 1024 / 1e6, output.read())
     if done.returncode != expect:
         raise RuntimeError(f"{command} exited with {done.returncode}:\n{result.output[-4000:]}")
     return result
