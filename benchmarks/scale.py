@@ -1,11 +1,11 @@
 """A large fleet beside a small one, under the usual limit of open files: python -m benchmarks.scale"""
 
-import json
-import subprocess
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
+from unittest.mock import ANY
 
 import click
 
@@ -32,13 +32,6 @@ class Measured:
     """What the boards take from the workstation's cores while no command runs."""
 
 
-def is_whole(served: Served) -> bool:
-    command = served.fleet.command("status", "--json", "--limit", served.server.name)
-    shown = subprocess.run(command, env=served.fleet.env, capture_output=True)
-    pool = json.loads(shown.stdout)["hosts"][served.server.name]["endpoint"]["chat"]
-    return bool(pool["ready"] == len(served.boards))
-
-
 def measure(count: int, repeats: int, output: Path | None) -> Measured:
     runs: dict[str, list[Timed]] = {step: [] for step in STEPS}
     with lab_fleet() as fleet:
@@ -47,7 +40,8 @@ def measure(count: int, repeats: int, output: Path | None) -> Measured:
         fleet.settings["upkeep"] = {"every": 3600}
         for step in [FIRST, *[step for step in STEPS if step != FIRST] * repeats]:
             runs[step].append(timed(["prlimit", "--nofile=1024", *fleet.command(*STEPS[step])], fleet.env))
-            eventually(lambda: is_whole(served))
+            # status exits with 1 while the pool is empty.
+            eventually(lambda: served.pool(expect=ANY)["ready"] == len(served.boards))
         idle = cpu_of(served.boards, lambda: time.sleep(IDLE_SECONDS))
         assert all(board.answers() for board in served.boards)
         with served.under_load(4, []) as load:
@@ -58,11 +52,11 @@ def measure(count: int, repeats: int, output: Path | None) -> Measured:
     return Measured(runs, idle / IDLE_SECONDS)
 
 
-def compare(title: str, small: list[list[float]], large: list[list[float]]) -> None:
-    rows = [
-        [step, spread(a), spread(b), f"{median(b) / median(a):.1f}"]
-        for step, a, b in zip(STEPS, small, large, strict=True)
-    ]
+def compare(title: str, small: Measured, large: Measured, figure: Callable[[Timed], float]) -> None:
+    rows = []
+    for step in STEPS:
+        few, many = list(map(figure, small.runs[step])), list(map(figure, large.runs[step]))
+        rows.append([step, spread(few), spread(many), f"{median(many) / median(few):.1f}"])
     table([title, "Few", "Many", "Times"], rows)
 
 
@@ -72,11 +66,11 @@ def compare(title: str, small: list[list[float]], large: list[list[float]]) -> N
 @click.option("--repeats", default=3, show_default=True)
 @click.option("--output", type=click.Path(exists=True, path_type=Path), help="A folder for what the commands print.")
 def main(few: int, many: int, repeats: int, output: Path | None) -> None:
-    fleets = measure(few, repeats, output), measure(many, repeats, output)
-    figures = {"Seconds": "seconds", "The workstation's CPU, seconds": "cpu_seconds", "Peak MB": "peak_megabytes"}
-    for title, field in figures.items():
-        compare(title, *([[getattr(run, field) for run in runs] for runs in fleet.runs.values()] for fleet in fleets))
-    table(["Idle boards", "Few", "Many"], [["Cores", *(f"{fleet.idle_cores:.2f}" for fleet in fleets)]])
+    small, large = measure(few, repeats, output), measure(many, repeats, output)
+    compare("Seconds", small, large, lambda run: run.seconds)
+    compare("The workstation's CPU, seconds", small, large, lambda run: run.cpu_seconds)
+    compare("Peak MB", small, large, lambda run: run.peak_megabytes)
+    table(["Idle boards", "Few", "Many"], [["Cores", f"{small.idle_cores:.2f}", f"{large.idle_cores:.2f}"]])
 
 
 if __name__ == "__main__":

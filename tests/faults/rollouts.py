@@ -69,5 +69,6 @@ class Served:
         self.fleet.deploy()
         del self.fleet.hosts[board.name]
 
-    def pool(self, name="chat"):
-        return self.fleet.jetfleet("status", "--limit", self.server.name).hosts[self.server.name]["endpoint"][name]
+    def pool(self, name="chat", expect=0):
+        status = self.fleet.jetfleet("status", "--limit", self.server.name, expect=expect)
+        return status.hosts[self.server.name]["endpoint"][name]
