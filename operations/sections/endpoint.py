@@ -6,7 +6,7 @@ from jetfleet.engine.report import Notes
 from jetfleet.engine.resource import Later, Part
 from jetfleet.files.helper.serving import certificate, endpoint, haproxy, nginx
 from jetfleet.files.helper.serving.endpoint import FoundEndpoint
-from jetfleet.files.helper.serving.formats import Member
+from jetfleet.files.helper.serving.endpoint_formats import Member
 from jetfleet.inventory.target import some_of
 from jetfleet.link.wire import query
 from jetfleet.operations.resources.endpoint.members import by_place

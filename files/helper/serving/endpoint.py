@@ -14,7 +14,7 @@ from ..core.errors import Failure
 from ..core.typed import Progress, TypedDict
 from ..host import ports, users
 from . import certificate, haproxy
-from .formats import EndpointRecord
+from .endpoint_formats import EndpointRecord
 from .haproxy import FOLDER, LARGE, MAIN, USER
 
 RECORD = FOLDER + "/endpoint.state"

@@ -7,7 +7,7 @@ from typing import Dict, Iterator, List, NamedTuple, Set
 
 from ..core import fs, layout
 from . import nginx
-from .formats import EndpointRecord, Member
+from .endpoint_formats import EndpointRecord, Member
 
 FOLDER = layout.stored("endpoint")
 USER = "jetfleet_endpoint"

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from jetfleet.errors import HostError
 from jetfleet.files.helper.serving import haproxy
 from jetfleet.files.helper.serving.endpoint import Servers
-from jetfleet.files.helper.serving.formats import EndpointRecord, Member
+from jetfleet.files.helper.serving.endpoint_formats import EndpointRecord, Member
 from jetfleet.inventory.target import some_of
 
 # The tokens of a pool travel in one header.

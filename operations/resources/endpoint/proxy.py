@@ -14,7 +14,8 @@ from jetfleet.errors import HostError
 from jetfleet.files.helper.host.ports import PortHolder
 from jetfleet.files.helper.serving import certificate, endpoint, haproxy, nginx, timeline
 from jetfleet.files.helper.serving.endpoint import FoundEndpoint
-from jetfleet.files.helper.serving.formats import EndpointRecord, Listener, Member
+from jetfleet.files.helper.serving.endpoint_formats import EndpointRecord, Member
+from jetfleet.files.helper.serving.formats import Listener
 from jetfleet.inventory.target import some_of
 from jetfleet.link.wire import Query, both, query
 from jetfleet.operations.resources.endpoint import members
