@@ -144,6 +144,10 @@ class _MilestoneOrigin(TypedDict, total=False):
     commit: Optional[str]
     committed: int
     data_from: Optional[str]
+    signature: str
+    """That of its step."""
+    inventory: str
+    """Stands for the inventory whose run it was."""
 
 
 class Milestone(_MilestoneOrigin):

@@ -59,6 +59,10 @@ def after(service: Service, step: Step, run: RunRecord) -> ServiceState:
         "release": release,
         "listener": step["listener"],
         "data_from": step["data_from"],
+        "signature": step["signature"],
     }
+    inventory = dict(run).get("inventory")
+    if inventory:
+        milestone["inventory"] = str(inventory)
     previous = state["previous"] if state["current"] in (release, None) else state["current"]
     return {**state, "current": release, "previous": previous, "timeline": [*of(service), milestone][-KEPT:]}

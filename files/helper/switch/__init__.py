@@ -1,0 +1,1 @@
+"""Changing what a board serves, as one recorded transaction."""
