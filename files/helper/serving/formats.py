@@ -193,6 +193,8 @@ class Verdict(TypedDict, total=False):
 class _StepOptions(TypedDict, total=False):
     way: str
     """How the new release takes over, in the terms of handover.py."""
+    kind: str
+    renamed_from: Optional[str]
 
 
 class Step(_StepOptions):
