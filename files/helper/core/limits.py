@@ -24,6 +24,7 @@ SECONDS: Dict[str, float] = {
     "apt-mark": 10 * MINUTE,
     "chown": PATIENT,
     "containerd": BRIEF,
+    "cp": PATIENT,
     "date": BRIEF,
     "docker": 10 * MINUTE,
     "docker --version": BRIEF,

@@ -1,0 +1,268 @@
+"""A copy of a service's data for the length of a trial, so that a release which fails leaves the data as it found it.
+
+Nothing may run on the data during `take` or `restore`. Each step can be cut off at any moment and called again.
+"""
+
+import os
+import stat
+from contextlib import suppress
+from typing import Dict, List, Optional
+
+from ..core import fs
+from ..core.errors import Failure, explain
+from ..core.typed import TypedDict
+from ..store import copying
+from . import data_aside
+from .releases import Service
+
+# Clients wait while the data is copied.
+MOST_BYTES = 10**9
+MOST_FILES = 20000
+# The copy must leave room for the release to start.
+SPARE_BYTES = 32 << 20
+# The live release goes on writing after the plan has promised a copy, so the switch itself accepts this much more.
+GROWTH = 2
+# This much is held beside the copy, since the release may fill the disk, and setting back has to write its record.
+RESERVE_BYTES = 1 << 20
+
+COPIED, SETTING_ASIDE, PUTTING_BACK = "copied", "setting aside", "putting back"
+
+
+class Record(TypedDict):
+    """It is written once the copy is whole."""
+
+    switch: str
+    phase: str
+    obstacle: Optional[str]
+    """Why there is no copy."""
+    home: str
+    """Where the links to the service's home led."""
+    mounts: List[str]
+    stamps: Dict[str, List[int]]
+    """The inode, the number of links and the ctime of each path."""
+    changed: List[str]
+    aside: str
+
+
+def obstacle(service: Service, growth: int = 1) -> Optional[str]:
+    """Why the data cannot be copied, or None. It reads no further than the limits."""
+    home = os.path.realpath(service.home)
+    size = 0
+    for count, (_, status) in enumerate(copying.walk(home, copying.mounts_below(home)), 1):
+        size += status.st_blocks * 512
+        if size > MOST_BYTES * growth:
+            return f"it is larger than {fs.human_size(MOST_BYTES)}"
+        if count > MOST_FILES * growth:
+            return f"it has more than {MOST_FILES:,} files"
+    if size and fs.free_bytes(_folder(service)) < size * GROWTH // growth + SPARE_BYTES:
+        return f"the disk of {os.path.dirname(service.home)} has no room for a copy"
+    return None
+
+
+def take(service: Service, switch: str) -> Optional[str]:
+    """Returns why no copy could be made, or None. `switch` tells this switch from every other."""
+    record = _read(service)
+    if record and record["switch"] == switch:
+        return record["obstacle"]
+    discard(service)
+    home = os.path.realpath(service.home)
+    record = Record(
+        switch=switch,
+        phase=COPIED,
+        obstacle=obstacle(service, GROWTH),
+        home=home,
+        mounts=copying.mounts_below(home),
+        stamps={},
+        changed=[],
+        aside="",
+    )
+    os.makedirs(os.path.dirname(_folder(service)), 0o700, exist_ok=True)
+    os.makedirs(_folder(service), 0o700)
+    if not record["obstacle"] and os.path.isdir(home):
+        record["stamps"] = {path: _stamp(status) for path, status in copying.walk(home, record["mounts"])}
+        copying.copy_folder(home, _copy(service))
+        if record["stamps"]:
+            with open(_reserve(service), "wb") as reserve:
+                os.posix_fallocate(reserve.fileno(), 0, RESERVE_BYTES)
+        os.sync()
+    _write(service, record)
+    return record["obstacle"]
+
+
+def restore(service: Service, switch: str) -> Optional[str]:
+    """Sets the data back, and drops the copy. Returns what the user has to know, or None if nothing was written."""
+    record = _read(service)
+    if not record or record["switch"] != switch:
+        discard(service)
+        return None
+    if record["obstacle"]:
+        discard(service)
+        return f"Whatever the failed release wrote is still in {service.home}, because {record['obstacle']}."
+    try:
+        _set_back(service, record)
+    except (Failure, OSError) as error:
+        # The earlier release is about to serve, and a later attempt would take its clients' writes away.
+        kept = _keep_copy(service)
+        return f"The data in {service.home} could not be set back: {explain(error)}\nIts earlier files are in {kept}."
+    _delete(service)
+    if not os.path.isdir(record["aside"]):
+        return "Its data is as it was before." if record["changed"] else None
+    total = data_aside.observe(service)
+    said = f"Its data is as it was before. What the failed release wrote is in {record['aside']}."
+    if total["count"] > 1:
+        said += f" {total['count']} failed releases have left {fs.human_size(total['bytes'])} in {total['folder']}."
+    return said
+
+
+def discard(service: Service) -> None:
+    """For when the release is proven. A copy that is half put back has files that are nowhere else, so it is kept."""
+    record = _read(service)
+    if record and record["phase"] != COPIED:
+        _keep_copy(service)
+    else:
+        _delete(service)
+
+
+def _set_back(service: Service, record: Record) -> None:
+    fs.remove(_reserve(service))
+    home, copy = record["home"], _copy(service)
+    is_mounted = "." in copying.mounts_below(home)
+    if os.path.realpath(service.home) != home or is_mounted != ("." in record["mounts"]):
+        raise Failure("it is not on the disk that it was on.")
+    if fs.names_in(copy) and not os.path.isdir(home):
+        raise Failure("the folder is missing.")
+    if record["phase"] == COPIED:
+        record["changed"] = _changed_paths(record, copy)
+        if record["changed"]:
+            record["aside"] = _place_for_changes(service, record)
+            record["phase"] = SETTING_ASIDE
+            record["stamps"] = {}
+            _write(service, record)
+    if record["phase"] == SETTING_ASIDE:
+        for path in record["changed"]:
+            _set_aside(path, record)
+        os.sync()
+        record["phase"] = PUTTING_BACK
+        _write(service, record)
+    for path in record["changed"]:
+        copying.move(os.path.join(copy, path), os.path.join(home, path))
+    if os.path.isdir(copy) and os.path.isdir(home):
+        _restore_folder_attributes(record, copy)
+    if record["changed"]:
+        os.sync()
+
+
+def _changed_paths(record: Record, copy: str) -> List[str]:
+    """What was made, changed or deleted. A folder that came or went stands for all that is in it."""
+    home = record["home"]
+    mounts = [*record["mounts"], *copying.mounts_below(home)]
+    changed = []
+    waiting = [""]
+    while waiting:
+        parent = waiting.pop()
+        for name in sorted({*fs.names_in(os.path.join(home, parent)), *fs.names_in(os.path.join(copy, parent))}):
+            path = os.path.join(parent, name)
+            now, before = os.path.join(home, path), os.path.join(copy, path)
+            if path in mounts:
+                continue
+            if copying.is_folder(now) and copying.is_folder(before):
+                waiting.append(path)
+            elif not copying.leads_to_mount(path, mounts) and _differs(now, before, record["stamps"].get(path)):
+                changed.append(path)
+    return changed
+
+
+def _differs(now: str, before: str, stamp: Optional[List[int]]) -> bool:
+    if not (stamp and os.path.lexists(now) and os.path.lexists(before)):
+        return True
+    status, original = os.lstat(now), os.lstat(before)
+    if _stamp(status) == stamp:
+        return False
+    # A rename gives every file to another owner and back, which moves its ctime and nothing else.
+    if status.st_nlink != stamp[1] or (status.st_size, status.st_mtime_ns) != (original.st_size, original.st_mtime_ns):
+        return True
+    is_too_long_to_read = status.st_size > MOST_BYTES * GROWTH
+    return is_too_long_to_read or not (
+        copying.have_same_attributes(now, before) and copying.have_same_content(now, before)
+    )
+
+
+def _place_for_changes(service: Service, record: Record) -> str:
+    """Data on a disk of its own may have grown by more than the system's disk can take. Then it stays on its own."""
+    home = record["home"]
+    if "." in record["mounts"] or os.stat(home).st_dev != os.stat(_folder(service)).st_dev:
+        paths = [os.path.join(home, path) for path in record["changed"]]
+        size = sum(copying.bytes_on_disk(path) for path in paths if os.path.lexists(path))
+        if size > fs.free_bytes(_folder(service)) // 2:
+            return os.path.join(home, ".jetfleet-set-aside-" + data_aside.new_name())
+    return data_aside.new_folder(service)
+
+
+def _set_aside(path: str, record: Record) -> None:
+    source, target = os.path.join(record["home"], path), os.path.join(record["aside"], path)
+    if not os.path.lexists(source):
+        return
+    # The unit makes a container's volumes before the release has done anything.
+    if copying.is_folder(source) and all(stat.S_ISDIR(status.st_mode) for _, status in copying.walk(source, [])):
+        fs.remove(source)
+        return
+    os.makedirs(record["aside"], 0o700, exist_ok=True)
+    os.makedirs(os.path.dirname(target), exist_ok=True)
+    copying.move(source, target)
+
+
+def _restore_folder_attributes(record: Record, copy: str) -> None:
+    mounts = [*record["mounts"], *copying.mounts_below(record["home"])]
+    folders = [path for path, status in copying.walk(copy, mounts) if stat.S_ISDIR(status.st_mode)]
+    for path in ["", *folders]:
+        now, before = os.path.join(record["home"], path), os.path.join(copy, path)
+        if copying.is_folder(now) and not copying.have_same_attributes(now, before):
+            copying.copy_attributes(before, now)
+
+
+def _keep_copy(service: Service) -> str:
+    kept = data_aside.new_folder(service) + "-before"
+    os.rename(_folder(service), kept)
+    fs.sync(os.path.dirname(kept))
+    fs.remove(os.path.join(kept, "record.json"))
+    _delete(service)
+    return os.path.join(kept, "data")
+
+
+def _delete(service: Service) -> None:
+    """The record goes first, so that half a copy is never taken for a whole one."""
+    if os.path.exists(_record_file(service)):
+        os.unlink(_record_file(service))
+        fs.sync(_folder(service))
+    fs.remove(_folder(service))
+    with suppress(OSError):
+        os.rmdir(os.path.dirname(_folder(service)))
+
+
+def _stamp(status: os.stat_result) -> List[int]:
+    return [status.st_ino, status.st_nlink, status.st_ctime_ns]
+
+
+def _folder(service: Service) -> str:
+    return os.path.join(os.path.dirname(service.home), "jetfleet.copies", service.name)
+
+
+def _copy(service: Service) -> str:
+    return os.path.join(_folder(service), "data")
+
+
+def _reserve(service: Service) -> str:
+    return os.path.join(_folder(service), "reserve")
+
+
+def _record_file(service: Service) -> str:
+    return os.path.join(_folder(service), "record.json")
+
+
+def _read(service: Service) -> Optional[Record]:
+    record: Optional[Record] = fs.read_json(_record_file(service))
+    return record
+
+
+def _write(service: Service, record: Record) -> None:
+    fs.write_json(_record_file(service), record, 0o600)
