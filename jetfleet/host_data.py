@@ -9,6 +9,8 @@ FOLDER_KEY = "jetfleet_folder"
 OBSTACLE_KEY = "jetfleet_obstacle"
 # Options for ssh: those that win over the host's user, port and key, and those that do not.
 OPTIONS_KEY = "jetfleet_ssh_options"
+# Whether unknown host keys are recorded with no question, as with --accept-new-hosts.
+ACCEPT_NEW_HOSTS_KEY = "jetfleet_accept_new_hosts"
 # Files that hold the passwords of the host's inventory.
 PRIVATE_KEY = "jetfleet_private_files"
 

@@ -13,6 +13,7 @@ Command = TypeVar("Command", bound=Callable[..., object])
 WELL, FAILED, BAD_USAGE, DRIFT, INTERRUPTED = 0, 1, 2, 3, 130
 
 VAULT_IDS = "jetfleet.vault_ids"
+ACCEPT_NEW_HOSTS = "jetfleet.accept_new_hosts"
 
 
 def inventory(command: Command) -> Command:
