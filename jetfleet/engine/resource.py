@@ -84,6 +84,10 @@ class Resource(ABC, Generic[Found]):
     def apply(self, device: Device, found: Found, /) -> None:
         """Called only if `compare` has found a change."""
 
+    def conclude(self, device: Device, /) -> None:
+        """Called once its operation has made its changes, whether or not this resource had any. It may raise."""
+        return None
+
     def demands(self, found: Found, /) -> Demands:
         return Demands()
 

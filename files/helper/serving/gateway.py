@@ -46,9 +46,7 @@ def apply(listeners: Dict[str, Listener], candidates: Sequence[ReleaseRecord] = 
     """Does nothing where nothing differs. `candidates` are the releases that are about to be promoted."""
     if not listeners:
         return _remove() if _exists() else None
-    if not users.observe(USER):
-        users.ensure(unwatched, USER, [])
-    certificate.ensure(_names(listeners))
+    _prepare(listeners)
     before, files = fs.read_text(FOLDER + "/nginx.conf") or "", _files(listeners, candidates)
     has_changed, version = _write(files), nginx.version_of(files["nginx.conf"])
     is_new = fs.read_text(UNIT_FILE) != nginx.UNIT or bool(units.overrides(UNIT))
@@ -64,6 +62,22 @@ def apply(listeners: Dict[str, Listener], candidates: Sequence[ReleaseRecord] = 
             journal = process.attempt(["journalctl", "--quiet", "--output=cat", "--lines=4", "--unit", UNIT])[1]
             raise Failure(f"gateway: nginx does not take its configuration:\n{process.tail(journal.splitlines())}")
         time.sleep(0.05)
+
+
+def write_files(listeners: Dict[str, Listener]) -> None:
+    """Puts the files in place for the proven releases, and never starts or waits for nginx, so a boot can call it."""
+    if listeners:
+        _prepare(listeners)
+        _write(_files(listeners, ()))
+        units.install(UNIT, nginx.UNIT)
+    elif _exists():
+        _remove()
+
+
+def _prepare(listeners: Dict[str, Listener]) -> None:
+    if not users.observe(USER):
+        users.ensure(unwatched, USER, [])
+    certificate.ensure(_names(listeners))
 
 
 def reload() -> None:
