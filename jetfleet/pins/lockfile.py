@@ -40,6 +40,8 @@ class Pin(BaseModel):
     facts: dict[str, Any] = {}
     inputs: str | None = None
     """The state of the files that it was made from."""
+    pinned_at: int = 0
+    """When it was looked up, in seconds since 1970. It is later than that of the pin which it has replaced."""
 
     def parts(self) -> list[str]:
         """What a person would compare."""

@@ -1,6 +1,7 @@
 """A fleet's pins: those in its lock file, and those that this run has made."""
 
 import re
+import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
@@ -39,8 +40,20 @@ class Pins:
         if key not in self.used:
             saved, is_to_move = self.saved.get(key), self.is_to_move(key)
             holds = saved and saved.inputs == inputs and not (is_to_move or self.packages_to_move(saved))
-            self.used[key] = saved if saved and holds else self.once(key, look_up).model_copy(update={"inputs": inputs})
+            if saved and holds:
+                self.used[key] = saved
+            else:
+                found = self.once(key, look_up).model_copy(update={"inputs": inputs})
+                self.used.setdefault(key, self._dated(key, found))
         return self.used[key]
+
+    def _dated(self, key: str, pin: Pin) -> Pin:
+        """A pin that has not moved keeps its date."""
+        saved = self.saved.get(key)
+        if saved and saved.model_copy(update={"pinned_at": 0}) == pin:
+            return saved
+        earliest = saved.pinned_at + 1 if saved else 0
+        return pin.model_copy(update={"pinned_at": max(int(time.time()), earliest)})
 
     def known(self, key: str) -> Pin | None:
         """Asks nobody."""
