@@ -1,17 +1,21 @@
 """What jetfleet needs of pyinfra that is not part of pyinfra's API. The pin to one minor version is for this file."""
 
+import copy
 import inspect
+import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import gevent
 import pyinfra
-from pyinfra.api import Host, State, StringCommand
+from pyinfra.api import Host, Inventory, State, StringCommand
 from pyinfra.api.operation import OperationMeta
 from pyinfra.api.state import StateOperationHostData
 from pyinfra.connectors.util import CommandOutput
+from pyinfra.context import ctx_inventory, ctx_state
 
 from jetfleet.host_data import FOLDER_KEY
 
@@ -28,6 +32,65 @@ def command_line() -> dict[str, Any]:
 def inventory_file() -> Path | None:
     name = command_line().get("inventory")
     return Path(name) if name and Path(name).is_file() else None
+
+
+def deploy_files() -> list[str]:
+    """Those on pyinfra's command line, as its working folder has them."""
+    given = command_line()
+    names = list(given.get("operations") or ())
+    if not all(name.endswith(".py") for name in names):
+        return []
+    return [name if os.path.exists(name) else os.path.relpath(name, given["chdir"]) for name in names]
+
+
+def run_deploy_file(name: str) -> None:
+    from pyinfra_cli.util import exec_file
+
+    exec_file(name)
+
+
+def copy_of(inventory: Inventory, kind: type[Host]) -> Inventory:
+    """It has the same data, and new hosts of this kind."""
+    other = copy.copy(inventory)
+    other.hosts = {host.name: kind(host.name, other, host.groups, host.connector_cls) for host in inventory}
+    other.groups = copy.copy(inventory.groups)
+    other.groups.update({name: [other.hosts[host.name] for host in hosts] for name, hosts in inventory.groups.items()})
+    return other
+
+
+class _ByGreenlet:
+    """Takes the place of the holder of a pyinfra context, so that some greenlets can have a value of their own."""
+
+    def __init__(self, shared: object) -> None:
+        self._shared = shared
+        self.own: dict[object, object] = {}
+
+    @property
+    def module(self) -> object:
+        return self.own.get(gevent.getcurrent(), self._shared)
+
+    @module.setter
+    def module(self, value: object) -> None:
+        if gevent.getcurrent() in self.own:
+            self.own[gevent.getcurrent()] = value
+        else:
+            self._shared = value
+
+
+@contextmanager
+def in_this_greenlet(state: State) -> Iterator[None]:
+    """Makes the state current for this greenlet alone. pyinfra has one for the whole process."""
+    holders = []
+    for manager, value in ((ctx_state, state), (ctx_inventory, state.inventory)):
+        if not isinstance(manager.context._container, _ByGreenlet):
+            manager.context._container = _ByGreenlet(manager.get())
+        holders.append(manager.context._container)
+        holders[-1].own[gevent.getcurrent()] = value
+    try:
+        yield
+    finally:
+        for holder in holders:
+            del holder.own[gevent.getcurrent()]
 
 
 def inventory_folder(host: Host) -> Path:

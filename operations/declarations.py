@@ -1,6 +1,7 @@
 """What the operations of a deploy file have said so far about one host, laid over what its inventory says."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,8 @@ class Declarations:
         self._given: Located = inventory.get(KEY) or Located()
         self._whole: list[Layer] = []
         self._entries: list[Layer] = []
+        self._conditional: list[list[Layer]] = []
+        """The layers of each call that has `_if`."""
         self._claims: dict[Entry, tuple[Call, object]] = {}
 
     def converge(self, call: Call, overrides: Mapping[str, Any]) -> tuple[Settings, Scope]:
@@ -38,7 +41,10 @@ class Declarations:
         self._claim(call, {CONVERGE: overrides}, "converge()")
         whole: list[Layer] = [("", self._inventory), (call.place, {KEY: overrides})]
         settings = self._parse([*whole, *self._entries]) if overrides or self._entries else self._as_it_is()
-        self._whole = self._whole if call.is_conditional else whole
+        if call.is_conditional:
+            self._conditional.append(whole[1:] if overrides else [])
+        else:
+            self._whole = whole
         return settings, Scope(frozenset(self._claims))
 
     def entries(self, call: Call, section: str, values: Mapping[str, Any]) -> tuple[Settings, Scope]:
@@ -55,13 +61,39 @@ class Declarations:
         self._claim(call, own, None)
         layers: list[Layer] = [(call.place, {KEY: {section: each}}) for each in (inherited, values)]
         settings = self._parse([*self._earlier(), *layers])
-        self._entries += [] if call.is_conditional else layers
+        if call.is_conditional:
+            self._conditional.append(layers)
+        else:
+            self._entries += layers
         return settings, Scope(frozenset(self._claims), frozenset(own))
 
     def other(self, call: Call, claims: Mapping[Entry, object], label: str = "") -> tuple[Settings, Scope]:
         """For an operation that has no entry in the settings."""
         self._claim(call, claims, label)
         return self._parse(self._earlier()), Scope(frozenset(self._claims), frozenset())
+
+    def combined(self) -> Settings | None:
+        """All that the inventory and the operations say of the host, or None if they say nothing."""
+        has_overrides = any(layer[KEY] for _, layer in self._whole[1:])
+        if not (has_overrides or self._entries or any(self._conditional)):
+            return self._as_it_is() if KEY in self._inventory else None
+        layers = [*(self._whole or [("", {KEY: self._given})]), *self._entries]
+        try:
+            settings = self._parse(layers)
+        except InventoryError:
+            # The file never takes up the rest of the inventory, which may then use the same ports.
+            layers = self._earlier()
+            settings = self._parse(layers)
+        for conditional in self._conditional:
+            # Such calls may be alternatives that cannot all hold.
+            with suppress(InventoryError):
+                settings = self._parse([*layers, *conditional])
+                layers += conditional
+        return settings
+
+    def conditional_services(self) -> frozenset[str]:
+        layers = [layer[KEY] for conditional in self._conditional for _, layer in conditional]
+        return frozenset(name for layer in layers for name in layer.get("services") or ())
 
     def _earlier(self) -> list[Layer]:
         common = _picked(self._given, [key for key in self._given if key not in registry.sections()])

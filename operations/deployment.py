@@ -1,13 +1,13 @@
 """What jetfleet's operations share within one run of pyinfra. pyinfra's state keeps it, as a callback handler."""
 
-from collections.abc import Iterable, Mapping
-from functools import partial
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NoReturn
 
 from pyinfra.api import BaseStateCallback, Host, State
 
 from jetfleet import pyinfra_adapter
 from jetfleet.engine.connection import Connection
+from jetfleet.engine.desired import DesiredFleet, DesiredHost, WorkOut
 from jetfleet.engine.growth import require_no_growth
 from jetfleet.engine.peers import Peers
 from jetfleet.engine.run import Run
@@ -22,10 +22,21 @@ from jetfleet.settings.schema import Settings
 class Deployment(BaseStateCallback):
     """As it is, it leaves planning and reporting to the jetfleet command. Plain pyinfra has a subclass."""
 
-    def __init__(self, run: Run, targets: Mapping[str, Target], parser: Parser, everyone: Iterable[Target]) -> None:
+    def __init__(
+        self, state: State, run: Run, targets: Mapping[str, Target], parser: Parser, everyone: Iterable[Target]
+    ) -> None:
         """`everyone` has the hosts that --limit leaves out too."""
-        run.peers = Peers(partial(self._settings_of, everyone), self._connection_to)
-        self.run, self.targets, self._parser = run, targets, parser
+        self.state = state
+        self.run = run
+        self.targets = targets
+        self.parser = parser
+        self.everyone = {target.name: target for target in everyone}
+        self.work_out: WorkOut = self._from_the_inventory
+        """Gives the hosts whose deploy file this run has not run. With a deploy file, it is a dry run's."""
+        self.desired = DesiredFleet(self.everyone.values(), lambda missing: self.work_out(missing))
+        run.peers = Peers(
+            self.desired.addresses_and_settings, self._connection_to, self.desired.is_certain, self._connection_to_any
+        )
         for target in targets.values() if run.flags.reads_secrets else ():
             target.require_whole()
         self.tasks: dict[tuple[str, str], Task] = {}
@@ -41,15 +52,31 @@ class Deployment(BaseStateCallback):
     def visit(self, host: Host) -> Visit:
         if host.name not in self._visits:
             target = self.targets[host.name]
-            settings = self._parser.parse(target.data, self.run.pins.folder) if target.is_managed else Settings()
+            settings = self.parser.parse(target.data, self.run.pins.folder) if target.is_managed else Settings()
             self._visits[host.name] = Visit(host, settings, self.run)
         return self._visits[host.name]
 
-    def declarations(self, host: Host) -> Declarations:
-        if host.name not in self._declarations:
-            data = self.targets[host.name].data
-            self._declarations[host.name] = Declarations(data, self._parser, self.run.pins.folder)
-        return self._declarations[host.name]
+    def board_visit(self, host: Host) -> Visit:
+        """The visit through which the deploy file asks what the board is."""
+        return self.visit(host)
+
+    def declarations(self, name: str) -> Declarations:
+        if name not in self._declarations:
+            self._declarations[name] = Declarations(self.everyone[name].data, self.parser, self.run.pins.folder)
+        return self._declarations[name]
+
+    def desired_host(self, name: str, cut_short_by: Exception | None = None) -> DesiredHost:
+        """From what has been declared for the host."""
+        declared = self.declarations(name)
+        return DesiredHost(self.everyone[name], declared.combined(), declared.conditional_services(), cut_short_by)
+
+    def prepare(self, settings: Settings) -> None:
+        self.run.prepare(settings)
+
+    def would_change(self, host: Host, task: Task) -> bool:
+        """The deploy file may ask for `will_change` before the jetfleet command has planned anything."""
+        plan = task.plan or self.visit(host).plan([task])[0]
+        return bool(task.changes or plan.error)
 
     def catch_up(self, host: Host, task: Task) -> None:
         """Makes the task's plan current just before it runs, with the lock held if there is work."""
@@ -77,22 +104,28 @@ class Deployment(BaseStateCallback):
         """If the run has it."""
         return self._visits[name].device.host if name in self._visits else None
 
-    def _connection_to(self, name: str) -> Connection | None:
+    def host_in_reach(self, name: str) -> Host | None:
+        """None for a host that this run leaves out, or that has failed in it."""
         host, visit = self.host_named(name), self._visits.get(name)
         has_failed = visit and visit.outcome.error and visit.outcome.status in ("failed", "unreachable")
         if not host or has_failed or host in host.state.failed_hosts:
             return None
+        return host
+
+    def _connection_to(self, name: str) -> Connection | None:
+        host = self.host_in_reach(name)
+        return Connection(host, self.run.reporter, self.run.secrets) if host else None
+
+    def _connection_to_any(self, name: str) -> Connection | None:
+        host = self.state.inventory.hosts.get(name)
+        if host is None:
+            return None
+        if host in self.state.activated_hosts or host in self.state.failed_hosts:
+            return self._connection_to(name)
         return Connection(host, self.run.reporter, self.run.secrets)
 
-    def _settings_of(self, everyone: Iterable[Target]) -> dict[str, tuple[str, Settings]]:
-        return {
-            each.name: (
-                each.connection.get("ssh_hostname") or each.name,
-                self._parser.parse(each.data, self.run.pins.folder),
-            )
-            for each in everyone
-            if each.is_managed
-        }
+    def _from_the_inventory(self, targets: Sequence[Target]) -> list[DesiredHost]:
+        return [self.desired_host(target.name) for target in targets]
 
     def declared(self, host: Host, task: Task, may_fail: bool) -> None:
         """`may_fail` is set for an operation whose trouble need not stop the host."""

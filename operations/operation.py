@@ -51,9 +51,8 @@ class Ensured(Generic[R_co]):
     @cached_property
     def resource(self) -> R_co:
         """What the operation makes on this board. A store folder has its place there as `folder`."""
-        visit = deployment_of(self._host).visit(self._host)
         with _for_this_host(self._host):
-            return self.on(visit.board())
+            return self.on(deployment_of(self._host).board_visit(self._host).board())
 
     def on(self, board: Platform) -> R_co:
         assert self._task
@@ -73,7 +72,7 @@ class Declaration:
                 "jetfleet's operations belong in a deploy file, which pyinfra or jetfleet runs for each host."
             )
         self.deployment, self.site = deployment_of(self.host), CallSite.find()
-        self.so_far = self.deployment.declarations(self.host)
+        self.so_far = self.deployment.declarations(self.host.name)
         self.keywords, self._given = dict(keywords), dict(keywords)
         self._global, _ = pop_global_arguments(self.host.state, self.host, self.keywords)
         self.call = Call(str(self.site), is_conditional=bool(self._global["_if"]))
@@ -83,7 +82,7 @@ class Declaration:
 
     def add(self, task: Task, make: Callable[[Context], R]) -> Ensured[R]:
         host, deployment, visit = self.host, self.deployment, self.deployment.visit(self.host)
-        deployment.run.prepare(task.settings)
+        deployment.prepare(task.settings)
         arguments = {name: value for name, value in self._given.items() if name not in self.keywords}
         visit.device.sudo_password = self._global.get("_sudo_password") or visit.device.sudo_password
         task.is_conditional = self.call.is_conditional
@@ -127,9 +126,8 @@ def board() -> Platform:
             jetson.system(power_mode="MAXN_SUPER")
     """
     host = ctx_host.get()
-    visit = deployment_of(host).visit(host)
     with _for_this_host(host):
-        return visit.board()
+        return deployment_of(host).board_visit(host).board()
 
 
 @contextmanager
@@ -152,9 +150,7 @@ class _Apply(PyinfraCommand):
     def is_needed(self, host: Host) -> bool:
         task = self._task
         if not host.state.is_executing:
-            # The deploy file may ask for `will_change` before the jetfleet command has planned anything.
-            plan = task.plan or self._deployment.visit(host).plan([task])[0]
-            return bool(task.changes or plan.error)
+            return self._deployment.would_change(host, task)
         try:
             self._deployment.catch_up(host, task)
         except Exception as error:

@@ -22,6 +22,7 @@ from jetfleet.inventory import python
 from jetfleet.inventory.target import private_files, settings_of
 from jetfleet.operations import registry
 from jetfleet.operations.deployment import Deployment
+from jetfleet.operations.dry_run import DryRun
 from jetfleet.pins.pins import Pins
 from jetfleet.text import printable
 
@@ -36,14 +37,35 @@ class PlainDeployment(Deployment):
         pins = Pins(folder, private=private_files(targets, settings_of(targets, parser, folder).values()))
         flags = Flags(reads_secrets=not given.get("dry"), pins_up_front=True, diff=state.config.DIFF)
         run = Run(pins, _Log(state), Origin(folder), flags, len(state.active_hosts))
-        super().__init__(run, {target.name: target for target in targets}, parser, targets)
-        self._state = state
+        super().__init__(state, run, {target.name: target for target in targets}, parser, targets)
         self._said: dict[str, set[str]] = defaultdict(set)
         self._unusable: dict[str, JetfleetError] = {}
+        self._files = pyinfra_adapter.deploy_files()
+        self._has_every_declaration = False
+        # pyinfra may reach the endpoint's host before the boards, and runs no file for a host that it leaves out.
+        self.work_out = DryRun(self, self._run_files).work_out
+
+    def _run_files(self) -> None:
+        for name in self._files:
+            pyinfra_adapter.run_deploy_file(name)
+
+    def catch_up(self, host: Host, task: Task) -> None:
+        if not self._has_every_declaration:
+            self._has_every_declaration = True
+            self._record_declarations()
+        super().catch_up(host, task)
+
+    def _record_declarations(self) -> None:
+        """The files have run to their end by now, also where a dry run could not follow them."""
+        names = [host.name for host in self.state.active_hosts]
+        corrected = [name for name in names if self.desired.record(self.desired_host(name))]
+        if corrected:
+            for visit in self._visits.values():
+                visit.forget()
 
     def host_named(self, name: str) -> Host | None:
-        host: Host | None = self._state.inventory.hosts.get(name)
-        return host if host in self._state.active_hosts else None
+        host: Host | None = self.state.inventory.hosts.get(name)
+        return host if host in self.state.active_hosts else None
 
     def declared(self, host: Host, task: Task, may_fail: bool) -> None:
         if host.state.is_executing:

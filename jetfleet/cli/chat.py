@@ -119,7 +119,7 @@ def _typed() -> Iterator[str]:
 @options.inventory
 @options.limit
 @options.service
-def opencode(inventory: Any, limit: tuple[str, ...], service: str | None) -> None:
+def opencode(inventory: Any, limit: tuple[str, ...], service: str | None) -> int:
     """Print OpenCode's settings for an exposed service, through the endpoint if there is one.
 
     They name the key's place, not the key.
@@ -128,17 +128,22 @@ def opencode(inventory: Any, limit: tuple[str, ...], service: str | None) -> Non
     Example: jetfleet opencode inventory/qwen.yml --limit thor-01 > opencode.json
     """
     fleet = start.load_fleet(inventory, limit)
+    hosts = start.desired_hosts(inventory, fleet)
+    from jetfleet.cli.desired import warn_of_gaps
     from jetfleet.operations.resources.opencode.config import own_keys, warnings
     from jetfleet.operations.runtimes.base import runtimes_of
     from jetfleet.pins.pins import Pins
     from jetfleet.settings.schema import OpenCodeOptions
 
-    end = next((target for target in fleet.targets if target.is_managed and fleet.settings[target.name].endpoint), None)
+    settings = {name: host.settings for name, host in hosts.items() if host.settings}
+    end = next((t for t in fleet.targets if t.name in settings and settings[t.name].endpoint), None)
+    serving = fleet.everyone if end else fleet.targets
+    has_gaps = warn_of_gaps([hosts[target.name] for target in serving])
     exposed = [
         (target, name, runtime)
-        for target in (fleet.everyone if end else fleet.targets)
-        if target.is_managed
-        for name, runtime in runtimes_of(fleet.parser.parse(target.data, fleet.folder)).items()
+        for target in serving
+        if target.name in settings
+        for name, runtime in runtimes_of(settings[target.name]).items()
         if runtime.expose and service in (None, name) and (runtime.api() or not end)
     ]
     if (count := len({name for _, name, _ in exposed} if end else exposed)) != 1:
@@ -150,17 +155,18 @@ def opencode(inventory: Any, limit: tuple[str, ...], service: str | None) -> Non
     served = [(target, name, runtime, runtime.pinned_api(pins)) for target, name, runtime in exposed]
     target, name, runtime, api = min(served, key=lambda each: (each[3] and each[3].context) or 0)
     target = end or target
-    expose = fleet.settings[target.name].endpoint or runtime.expose
+    expose = settings[target.name].endpoint or runtime.expose
     api = replace(api, model=name) if api and end else api
     assert expose
     host = target.connection.get("ssh_hostname", target.name) if expose.address in ("0.0.0.0", "::") else expose.address
     url = f"{'https' if expose.tls else 'http'}://{f'[{host}]' if ':' in host else host}:{expose.port}"
     first = expose.api_key[0]
     key = f"{{file:{first.path.resolve()}}}" if first.path else f"{{env:{first.env}}}"
-    own = fleet.settings[target.name].opencode
+    own = settings[target.name].opencode
     try:
         options.print_json(own_keys(name, api, url, key, own or OpenCodeOptions()))
     except HostError as error:
         raise InventoryError(str(error)) from None
     for warning in warnings(api):
         click.echo(f"warning: {warning}", err=True)
+    return options.FAILED if has_gaps else options.WELL

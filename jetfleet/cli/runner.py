@@ -14,6 +14,7 @@ import gevent.socket
 from rich.console import Console
 
 from jetfleet.cli import options, printing
+from jetfleet.cli.desired import warn_of_gaps
 from jetfleet.cli.view import View
 from jetfleet.engine.context import Context, Flags
 from jetfleet.engine.origin import Origin
@@ -67,10 +68,12 @@ class Runner:
             # A deploy file decides for itself which of the settings it takes up.
             self.run.note_secrets(settings) if file else self.run.prepare(settings)
         parallel = len(fleet.targets) if given.all_at_once else given.parallel
-        with self._for_the_file():
+        with self._declaring():
             self.hosts = Hosts(fleet, self.run, file, parallel, given.connect_seconds)
             others = [target.name for target in fleet.targets if not target.is_managed]
             taken_up = {*fleet.settings, *self.hosts.taken_up(others, by_any_operation=given.deploys)}
+        self.desired = self.hosts.desired
+        self._worked_out: set[str] = set()
         self.names = [target.name for target in fleet.targets if target.name in taken_up]
         """The hosts that the command works on."""
         self.outcomes = {name: visit.outcome for name, visit in self.hosts.visits.items()}
@@ -91,7 +94,10 @@ class Runner:
         results: dict[str, T] = {}
         with self._running():
             names = self.hosts.connect(self.names if names is None else names)
-            names = self.hosts.declare(names) if declared else names
+            if declared:
+                names = self.hosts.declare(names)
+            else:
+                self._work_out(names)
             self.hosts.visit_each(names, lambda visit: results.update({visit.device.name: work(visit)}))
         if self.interrupted:
             raise click.Abort
@@ -99,7 +105,8 @@ class Runner:
 
     def choose_speakers(self, through_endpoint: bool) -> bool:
         """Narrows the hosts to the endpoints, or to those that are not only that. Says whether it is the endpoints."""
-        ends = {name: each for name, each in self.fleet.settings.items() if each.endpoint}
+        self._work_out(self.names)
+        ends = {name: each for name, each in self.desired.settings(self.names).items() if each.endpoint}
         boards = [name for name in self.names if name not in ends or ends[name].services]
         if through_endpoint and not ends:
             raise click.UsageError("None of these hosts has an endpoint.")
@@ -108,7 +115,7 @@ class Runner:
 
     def declare(self) -> list[str]:
         """Finds out each host's tasks, and connects only where the deploy file asks about a board."""
-        with self._for_the_file():
+        with self._declaring():
             return self.hosts.declare(self.names)
 
     def keep_visiting(self, work: Callable[[Visit], None], pause: float, lost: Callable[[str], object]) -> None:
@@ -152,10 +159,25 @@ class Runner:
             names = self.hosts.declare(names)
             self.hosts.require_services(self.run.flags.services if names else ())
             return {name: self.hosts.program(name) for name in names}
+        self._work_out(names)
         visits = {name: self.hosts.visits[name] for name in names}
         for visit in visits.values():
             visit.tasks[:] = [Task(self.run.origin.command, visit.device.settings, wants)]
         return {name: Program(visit) for name, visit in visits.items()}
+
+    def _work_out(self, names: list[str]) -> None:
+        """For a command that does not run the deploy file's operations. A broken file must not stop a rollback."""
+        with self._declaring():
+            self.hosts.run_file(names)
+        new = self.desired.hosts(name for name in names if name not in self._worked_out)
+        self._worked_out.update(new)
+        warn_of_gaps(list(new.values()), self.run.secrets)
+
+    @contextmanager
+    def _declaring(self) -> Iterator[None]:
+        """What a deploy file prints must not spoil the output of a command such as `trust`."""
+        with self._for_the_file(), nullcontext() if self._given.deploys else redirect_stdout(sys.stderr):
+            yield
 
     @contextmanager
     def _for_the_file(self) -> Iterator[None]:

@@ -25,7 +25,7 @@ VARIABLES = ("group_vars", "host_vars", "group_data")
 
 def keep_deploying(runner: Runner, inventory: Path, pace: Pace, interval: float) -> NoReturn:
     ledger = Ledger(runner.names, pace.max_failures.of(len(runner.names)), interval)
-    ends = [name for name, settings in runner.fleet.settings.items() if settings.endpoint]
+    ends = [name for name, settings in runner.desired.settings(runner.names).items() if settings.endpoint]
     known = seen = refused = _stamps(runner, inventory)
     said = ""
     while True:

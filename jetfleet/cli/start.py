@@ -11,9 +11,11 @@ import click
 
 from jetfleet.cli import options
 from jetfleet.errors import InventoryError
+from jetfleet.host_data import ACCEPT_NEW_HOSTS_KEY
 
 if TYPE_CHECKING:
     from jetfleet.cli.runner import Runner
+    from jetfleet.engine.desired import DesiredHost
     from jetfleet.rollout.deploy_file import DeployFile
     from jetfleet.rollout.fleet import Fleet
     from jetfleet.rollout.waves import Pace
@@ -33,7 +35,12 @@ def load_fleet(path: Path, limits: tuple[str, ...]) -> "Fleet":
     use_gevent()
     from jetfleet.rollout import fleet
 
-    return fleet.load(path, limits, click.get_current_context().meta.get(options.VAULT_IDS, ()))
+    given = click.get_current_context().meta
+    loaded = fleet.load(path, limits, given.get(options.VAULT_IDS, ()))
+    if given.get(options.ACCEPT_NEW_HOSTS):
+        for target in loaded.everyone:
+            target.connection[ACCEPT_NEW_HOSTS_KEY] = True
+    return loaded
 
 
 def runner(inventory: Path, limit: tuple[str, ...], **given: Any) -> "Runner":
@@ -44,19 +51,31 @@ def runner(inventory: Path, limit: tuple[str, ...], **given: Any) -> "Runner":
     fleet = load_fleet(inventory, limit)
     from jetfleet.cli.runner import Options, Runner
     from jetfleet.engine.context import Flags
-    from jetfleet.rollout import deploy_file
 
     flags = Flags(**{flag.name: given.pop(flag.name) for flag in fields(Flags) if flag.name in given})
     if "deploy_file" in given:
         file = _announced_file(inventory, given.pop("deploy_file"), given.get("deploys", False))
         return Runner(fleet, file, Options(**given), flags)
-    # A host with no settings may have its services from the deploy file. A broken one must not stop a rollback.
     try:
-        if len(fleet.settings) < len(fleet.targets) and (path := deploy_file.find(inventory)):
-            return Runner(fleet, deploy_file.DeployFile.read(path), Options(**given), flags)
+        return Runner(fleet, _file(inventory, None), Options(**given), flags)
     except InventoryError as error:
-        click.echo(f"{error}\nThe hosts with no jetfleet settings are left out.", err=True)
-    return Runner(fleet, None, Options(**given), flags)
+        if _named_file():
+            raise
+        # A broken deploy file must not stop a rollback.
+        without_file = Runner(fleet, None, Options(**given), flags)
+        without_file.hosts.do_without_file(error)
+        if len(fleet.settings) < len(fleet.targets):
+            click.echo("The hosts with no jetfleet settings are left out, as the deploy file cannot be run.", err=True)
+        return without_file
+
+
+def desired_hosts(
+    inventory: Path, fleet: "Fleet", named: Path | None = None, may_connect: bool = True
+) -> "dict[str, DesiredHost]":
+    """Every host of the inventory, for a command that does no work on a board."""
+    from jetfleet.cli import desired
+
+    return desired.work_out(fleet, _file(inventory, named), may_connect)
 
 
 def pace(batch: str | None, max_failures: str, canary: bool) -> "Pace":
@@ -72,10 +91,30 @@ def pace(batch: str | None, max_failures: str, canary: bool) -> "Pace":
     return chosen
 
 
+def _named_file() -> Path | None:
+    named: Path | None = click.get_current_context().meta.get("jetfleet.deploy_file")
+    return named
+
+
+def _path_of_file(inventory: Path, named: Path | None) -> Path | None:
+    from jetfleet.rollout import deploy_file
+
+    if named and _named_file():
+        raise click.UsageError("The deploy file is named twice. Leave out --deploy-file.")
+    return named or _named_file() or deploy_file.find(inventory)
+
+
+def _file(inventory: Path, named: Path | None) -> "DeployFile | None":
+    from jetfleet.rollout.deploy_file import DeployFile
+
+    path = _path_of_file(inventory, named)
+    return DeployFile.read(path) if path else None
+
+
 def _announced_file(inventory: Path, named: Path | None, deploys: bool) -> "DeployFile | None":
     from jetfleet.rollout import deploy_file
 
-    if path := named or deploy_file.find(inventory):
+    if path := _path_of_file(inventory, named):
         click.echo(
             f"Deploy file: {os.path.relpath(path) if path.absolute().is_relative_to(Path.cwd()) else path}", err=True
         )

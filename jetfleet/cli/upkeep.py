@@ -78,22 +78,27 @@ def _on_each(work: Callable[["Visit"], list[str]], given: dict[str, Any]) -> int
     "--out", type=click.Path(file_okay=False, path_type=Path), help="Write them, and the keys, to this folder."
 )
 @options.as_json
-def monitoring(inventory: Path, limit: tuple[str, ...], part: str | None, out: Path | None, as_json: bool) -> None:
+def monitoring(inventory: Path, limit: tuple[str, ...], part: str | None, out: Path | None, as_json: bool) -> int:
     """Print a Prometheus configuration, its alert rules and a Grafana dashboard.
 
     \b
     Example: jetfleet monitoring inventory/fleet.yml --out monitoring
     """
     fleet = start.load_fleet(inventory, limit)
+    desired = start.desired_hosts(inventory, fleet)
+    from jetfleet.cli.desired import warn_of_gaps
     from jetfleet.monitoring import bundle
 
-    made = bundle.Bundle.of([(target, fleet.settings[target.name]) for target in fleet.targets if target.is_managed])
+    hosts = [desired[target.name] for target in fleet.targets]
+    has_gaps = warn_of_gaps(hosts)
+    made = bundle.Bundle.of([(host.target, host.settings) for host in hosts if host.settings])
     if out:
         click.echo("\n".join(map(str, made.write(out))), err=as_json)
     if as_json:
         click.echo(json.dumps(made.parts[part] if part else made.parts, indent=2))
     elif not out:
         click.echo("---\n".join(made.text(name) for name in ([part] if part else made.parts)), nl=False)
+    return options.FAILED if has_gaps else options.WELL
 
 
 COMMANDS = (pause, resume, monitoring)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing, suppress
-from functools import cached_property
 from typing import TypeVar
 
 from gevent.pool import Pool
@@ -21,14 +20,30 @@ class Peers:
         self,
         read: Callable[[], Mapping[str, tuple[str, Settings]]] = dict,
         connect: Callable[[str], Connection | None] = lambda name: None,
+        is_certain: Callable[[str, str], bool] = lambda host, service: True,
+        connect_to_any: Callable[[str], Connection | None] = lambda name: None,
     ) -> None:
         """`connect` gives None for a host that this run leaves out, or that has failed in it."""
-        self._read, self._connect = read, connect
+        self._read = read
+        self._connect = connect
+        self._is_certain = is_certain
+        self._connect_to_any = connect_to_any
 
-    @cached_property
+    @property
     def everyone(self) -> Mapping[str, tuple[str, Settings]]:
-        """Each host's address and settings as the inventory has them, whatever --limit says."""
+        """Each host's address and settings from the inventory and the deploy file, whatever --limit says."""
         return self._read()
+
+    def is_certain(self, host: str, service: str) -> bool:
+        """False where the settings are only a guess, so that what the host has of that service has to stay.
+
+        That is so under `_if`, and if the deploy file stopped early, as when it asks a fact of a board that is off.
+        """
+        return self._is_certain(host, service)
+
+    def connection(self, name: str) -> Connection | None:
+        """A new one to an endpoint's host, even if --limit leaves it out. None if the host has failed in this run."""
+        return self._connect_to_any(name)
 
     def addresses(self, name: str) -> tuple[str, ...]:
         """Empty for a host that this run has not reached."""

@@ -57,10 +57,14 @@ class DeployFile:
         finally:
             os.chdir(before)
 
-    def run(self) -> None:
+    def run_quietly(self) -> None:
+        """For a dry run, which may take place anywhere in a command, and whose output nobody has asked for."""
+        self.run(print=lambda *args, **kwargs: None)
+
+    def run(self, **names: object) -> None:
         """What it raises is the current host's trouble, unless it is a mistake in the call of one of our operations."""
         try:
-            exec(self.code, {"__file__": str(self.path)})
+            exec(self.code, {"__file__": str(self.path), **names})
         except (Exception, SystemExit) as raised:
             error = getattr(raised, "exception", raised)  # local.include wraps what it has caught
             raise error if isinstance(error, JetfleetError) else HostError(self.explain(error)) from None

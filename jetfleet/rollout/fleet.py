@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from jetfleet.errors import InventoryError
-from jetfleet.host_data import FOLDER_KEY
+from jetfleet.host_data import FOLDER_KEY, KEY
 from jetfleet.inventory import ansible, python
 from jetfleet.inventory.target import MAX_HOSTS, Target, private_files, settings_of
 from jetfleet.operations import registry
@@ -25,9 +25,15 @@ class Fleet:
     """Those that were chosen."""
     everyone: list[Target]
     settings: dict[str, Settings]
+    """Of the chosen hosts, from the inventory alone. Commands go by the DesiredFleet."""
     parser: Parser
     private: set[Path]
     """The files that hold secrets, also those of hosts that were not chosen."""
+
+    @property
+    def targets_and_endpoints(self) -> list[Target]:
+        chosen = {target.name for target in self.targets}
+        return [each for each in self.everyone if each.name in chosen or "endpoint" in (each.data.get(KEY) or ())]
 
 
 def load(path: Path, limits: tuple[str, ...] = (), vault_ids: Sequence[str] = ()) -> Fleet:

@@ -1,7 +1,8 @@
 """A fleet's hosts in pyinfra: connecting to them, finding out what each is to run, and working on them side by side."""
 
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
 
 from pyinfra.api import Config, Host, Inventory, State
 from pyinfra.api.exceptions import PyinfraError
@@ -10,13 +11,15 @@ from pyinfra.context import ctx_config, ctx_host, ctx_inventory, ctx_state
 
 from jetfleet import pyinfra_adapter
 from jetfleet.engine.context import Scope
+from jetfleet.engine.desired import DesiredHost
 from jetfleet.engine.run import Run
 from jetfleet.engine.visit import Visit
 from jetfleet.errors import HostError, InventoryError
 from jetfleet.inventory.for_pyinfra import groups_of
-from jetfleet.inventory.target import some_of
+from jetfleet.inventory.target import Target, some_of
 from jetfleet.link.session import transport_of
 from jetfleet.operations.deployment import Deployment
+from jetfleet.operations.dry_run import DryRun
 from jetfleet.operations.of_settings import converging
 from jetfleet.rollout.deploy_file import DeployFile
 from jetfleet.rollout.fleet import Fleet
@@ -40,20 +43,29 @@ class Hosts:
         if file:
             file.enter(self.state)
         config.PARALLEL = parallel or config.PARALLEL
-        # A deploy file may ask about hosts that --limit has left out.
-        groups = groups_of(fleet.everyone if file else fleet.targets, fleet.folder)
+        # A deploy file may ask about hosts that --limit has left out, and an endpoint has to follow its boards.
+        groups = groups_of(fleet.everyone if file else fleet.targets_and_endpoints, fleet.folder)
         inventory = Inventory((groups.pop("all"), {}), **{name: (members, {}) for name, members in groups.items()})
         ctx_inventory.set(inventory)
         self.state.init(inventory, config)
         self.state.set_stage(StateStage.Prepare)
         self._deployment = Deployment(
-            run, {target.name: target for target in fleet.targets}, fleet.parser, fleet.everyone
+            self.state, run, {target.name: target for target in fleet.targets}, fleet.parser, fleet.everyone
         )
         self.state.callback_handlers.append(self._deployment)
+        self.desired = self._deployment.desired
+        if file:
+            self._deployment.work_out = partial(_in_its_folder, file, DryRun(self._deployment, file.run_quietly))
         self.visits = {target.name: self._deployment.visit(inventory.hosts[target.name]) for target in fleet.targets}
         self.state.activated_hosts.update(visit.device.host for visit in self.visits.values())
         self.state.active_hosts.update(self.state.activated_hosts)
         self._declared: dict[str, HostError | InventoryError | None] = {}
+        self._unread: InventoryError | None = None
+
+    def do_without_file(self, error: InventoryError) -> None:
+        """There is a deploy file that cannot be run, so no host's settings are certain."""
+        self._unread = error
+        self._deployment.work_out = lambda missing: [self._deployment.desired_host(t.name, error) for t in missing]
 
     def on_each(self, names: Iterable[str], work: Callable[[Visit], object]) -> None:
         def in_its_context(visit: Visit) -> None:
@@ -89,9 +101,13 @@ class Hosts:
 
         self.on_each(names, again_and_again)
 
-    def declare(self, names: Collection[str]) -> list[str]:
-        """Finds out each host's operations, once. Returns the hosts for which that has worked."""
+    def run_file(self, names: Iterable[str]) -> None:
+        """Finds out each host's operations and settings, once. It connects only where the file asks about a board."""
         self.on_each([name for name in names if name not in self._declared], self._declare)
+
+    def declare(self, names: Collection[str]) -> list[str]:
+        """Returns the hosts for which the deploy file has run to its end. The others have failed."""
+        self.run_file(names)
         mistakes = dict[str, list[str]]()
         for name, error in ((name, error) for name in names if (error := self._declared[name])):
             if isinstance(error, InventoryError):
@@ -103,16 +119,18 @@ class Hosts:
             raise InventoryError("\n".join(f"{said} (for {some_of(hosts)})" for said, hosts in mistakes.items()))
         return [name for name in names if not self._declared[name]]
 
-    def require_services(self, wanted: Iterable[str]) -> None:
+    def require_services(self, wanted: Collection[str]) -> None:
+        if not wanted:
+            return
         known = [task.settings for visit in self.visits.values() for task in visit.tasks]
-        known += [visit.device.settings for visit in self.visits.values()]
+        known += self.desired.settings(self.visits).values()
         names = sorted({name for settings in known for name in (*settings.services, *settings.removed.services)})
         for name in (name for name in wanted if name not in names):
             raise InventoryError(f"--service {name} is no service of these hosts. They have: {', '.join(names)}.")
 
     def taken_up(self, names: Collection[str], by_any_operation: bool) -> list[str]:
         """Those of these hosts without settings for which the deploy file has work all the same."""
-        self.on_each(names if self._file else (), self._declare)
+        self.run_file(names if self._file else ())
 
         def has_work(visit: Visit) -> bool:
             may_have_ours = visit.tasks or visit.outcome.board or self._declared.get(visit.device.name)
@@ -137,16 +155,21 @@ class Hosts:
         return FileProgram(visit, operations, self._file, self._log)
 
     def _declare(self, visit: Visit) -> None:
-        self._declared[visit.device.name] = None
+        name = visit.device.name
+        self._declared[name] = None
         try:
             if self._file:
                 self._file.run()
                 self._require_own_pace(visit.device.host)
-            elif self._deployment.targets[visit.device.name].is_managed:
+            elif self._deployment.targets[name].is_managed:
                 visit.tasks.append(converging(visit.device.settings, Scope()))
         except (HostError, InventoryError) as error:
-            self._declared[visit.device.name] = error
+            self._declared[name] = error
             visit.close()
+        desired = self._deployment.desired_host(name, self._declared[name] or self._unread)
+        self.desired.record(desired)
+        if desired.settings:
+            visit.device.settings = desired.settings
 
     def _require_own_pace(self, host: Host) -> None:
         for key in pyinfra_adapter.operations_of(host):
@@ -156,3 +179,8 @@ class Hosts:
                     f"{Operation(host, key, None).place}: _serial and _parallel mean nothing here, where each host "
                     "of a wave goes at its own pace.\nTake it out, and use --batch."
                 )
+
+
+def _in_its_folder(file: DeployFile, dry_run: DryRun, targets: Sequence[Target]) -> list[DesiredHost]:
+    with file.in_its_folder():
+        return dry_run.work_out(targets)

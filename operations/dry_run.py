@@ -1,0 +1,118 @@
+"""Runs a deploy file for a host only to learn its settings. The operations go to a state that is never executed."""
+
+import copy
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, NoReturn
+
+from gevent.pool import Pool
+from pyinfra.api import Host, State
+from pyinfra.api.state import StateStage
+from pyinfra.context import ctx_config, ctx_host
+
+from jetfleet import pyinfra_adapter
+from jetfleet.engine.context import Flags
+from jetfleet.engine.desired import DesiredHost
+from jetfleet.engine.visit import Task, Visit
+from jetfleet.errors import HostError, JetfleetError
+from jetfleet.inventory.target import Target
+from jetfleet.operations.deployment import Deployment
+from jetfleet.settings.schema import Settings
+
+AT_ONCE = 20
+
+
+class BoardNeeded(HostError):
+    """The deploy file asks something of a board that a dry run may not ask."""
+
+
+class DryRun:
+    def __init__(self, deployment: Deployment, run_file: Callable[[], None]) -> None:
+        self._real = deployment
+        self._run_file = run_file
+
+    def work_out(self, targets: Sequence[Target]) -> list[DesiredHost]:
+        return list(Pool(AT_ONCE).map(self._work_out, targets))
+
+    @cached_property
+    def _deployment(self) -> "_DryDeployment":
+        real = self._real.state
+        state = State(pyinfra_adapter.copy_of(real.inventory, _DryHost), real.config.copy(), check_for_changes=False)
+        state.cwd = real.cwd
+        state.current_deploy_filename = real.current_deploy_filename
+        state.current_exec_filename = real.current_exec_filename
+        state.set_stage(StateStage.Prepare)
+        deployment = _DryDeployment(state, self._real)
+        state.callback_handlers.append(deployment)
+        return deployment
+
+    def _work_out(self, target: Target) -> DesiredHost:
+        state = self._deployment.state
+        error: Exception | None = None
+        with pyinfra_adapter.in_this_greenlet(state):
+            ctx_host.set(state.inventory.hosts[target.name])
+            ctx_config.set(state.config.copy())
+            try:
+                self._run_file()
+            except KeyboardInterrupt:
+                raise
+            except BaseException as raised:
+                error = (
+                    raised if isinstance(raised, JetfleetError) else HostError(f"The deploy file raised {raised!r}.")
+                )
+        # The file may have caught the refusal, and gone on with a guess.
+        return self._deployment.desired_host(target.name, self._deployment.refusals.get(target.name) or error)
+
+
+class _DryDeployment(Deployment):
+    def __init__(self, state: State, real: Deployment) -> None:
+        run = copy.copy(real.run)
+        run.flags = Flags()
+        super().__init__(state, run, real.everyone, real.parser, real.everyone.values())
+        self._real = real
+        self.refusals: dict[str, BoardNeeded] = {}
+
+    def refuse(self) -> NoReturn:
+        refusal = BoardNeeded("It asks about a board that this command has not reached.")
+        self.refusals[ctx_host.get().name] = refusal
+        raise refusal
+
+    def reached(self, name: str) -> Host:
+        """The host of the real run. A dry run makes no connection of its own."""
+        host = self._real.host_in_reach(name)
+        return host if host and host.connected else self.refuse()
+
+    def board_visit(self, host: Host) -> Visit:
+        """It has its own session, as the real run's visit may be under way."""
+        visit = self.visit(host)
+        visit.device.host = self.reached(host.name)
+        return visit
+
+    def desired_host(self, name: str, cut_short_by: Exception | None = None) -> DesiredHost:
+        if name in self._visits:
+            self._visits[name].close()
+        return super().desired_host(name, cut_short_by)
+
+    def prepare(self, settings: Settings) -> None:
+        """The secrets and pins of a host that the run leaves out are not needed."""
+
+    def would_change(self, host: Host, task: Task) -> bool:
+        self.refuse()
+
+
+class _DryHost(Host):
+    """It passes facts on to the real host, and runs nothing else."""
+
+    @property
+    def _deployment(self) -> _DryDeployment:
+        deployment = Deployment.of(self.state)
+        assert isinstance(deployment, _DryDeployment)
+        return deployment
+
+    def get_fact(self, *args: Any, **kwargs: Any) -> Any:
+        return self._deployment.reached(self.name).get_fact(*args, **kwargs)
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        self._deployment.refuse()
+
+    connect = run_shell_command = put_file = get_file = rsync = _refuse
