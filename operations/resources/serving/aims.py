@@ -26,6 +26,14 @@ class Aim:
     is_undo: bool = False
     setup: str | None = None
     """Stands for the settings around a release that may decide whether it starts, such as its apt packages."""
+    renamed_from: str | None = None
+    """Its former name, whether or not there is data to take. Its secrets follow it."""
+
+    @property
+    def kind(self) -> str:
+        if self.is_undo:
+            return "rollback"
+        return "secrets" if self.is_held else "deploy"
 
     def moves(self, now: Standing) -> bool:
         return self.record["id"] != now.current or bool(self.data_from) if self.record else now.is_deployed
@@ -48,6 +56,8 @@ class Aim:
             "data_from": self.data_from,
             "signature": plain_signature(now.record, now.listener) if self.is_undo else self.signature(now),
             "setup": self.setup,
+            "kind": self.kind,
+            "renamed_from": self.renamed_from,
             "is_held": self.is_held,
             "is_undo": self.is_undo,
         }

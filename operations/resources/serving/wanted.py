@@ -61,7 +61,7 @@ def _aim(context: Context, release: Release, now: Standings, budget: Budget | No
     listener = listener_of(context.addresses, service.expose, routes) if service.expose else None
     record["gate"] = _demanding(record["gate"], service, has_model=bool(release.api))
     setup = fingerprint(getattr(service, "packages", ()), context.settings.system.model_dump(), *_waivers(service))
-    aim = Aim(name, record, listener, release.needs, release.user, setup=setup)
+    aim = Aim(name, record, listener, release.needs, release.user, setup=setup, renamed_from=service.renamed_from)
     has_its_own = now[name].is_deployed and now[name].has_data
     has_data_to_take = service.renamed_from and now[service.renamed_from].has_data and not has_its_own
     return replace(aim, data_from=service.renamed_from) if has_data_to_take else aim
