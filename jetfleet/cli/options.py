@@ -12,12 +12,28 @@ Command = TypeVar("Command", bound=Callable[..., object])
 
 WELL, FAILED, BAD_USAGE, DRIFT, INTERRUPTED = 0, 1, 2, 3, 130
 
+DEPLOY_FILE = "jetfleet.deploy_file"
 VAULT_IDS = "jetfleet.vault_ids"
 ACCEPT_NEW_HOSTS = "jetfleet.accept_new_hosts"
 
 
+def _note_deploy_file(context: click.Context, option: click.Parameter, path: Path | None) -> None:
+    context.meta[DEPLOY_FILE] = path
+
+
+_named_deploy_file = click.option(
+    "--deploy-file",
+    "named_deploy_file",
+    expose_value=False,
+    callback=_note_deploy_file,
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="[default: the deploy.py beside the inventory or one folder up]",
+)
+
+
 def inventory(command: Command) -> Command:
-    """With Ansible's options for its vault."""
+    """With the option that names its deploy file, and Ansible's options for its vault."""
 
     def note(context: click.Context, option: click.Parameter, given: tuple[str, ...] | bool) -> None:
         context.meta.setdefault(VAULT_IDS, []).extend(["prompt"] * given if isinstance(given, bool) else given)
@@ -25,7 +41,7 @@ def inventory(command: Command) -> Command:
     noted = partial(click.option, expose_value=False, callback=note)
     of_file = noted("--vault-password-file", "--vault-id", multiple=True, metavar="[ID@]FILE", help="As in Ansible.")
     ask = noted("--ask-vault-pass", "-J", is_flag=True, help="Ask for the vault password.")
-    return click.argument("inventory", type=click.Path(path_type=Path))(of_file(ask(command)))
+    return click.argument("inventory", type=click.Path(path_type=Path))(_named_deploy_file(of_file(ask(command))))
 
 
 deploy_file = click.argument("deploy_file", required=False, type=click.Path(dir_okay=False, path_type=Path))
