@@ -16,7 +16,7 @@ from jetfleet.engine.report import Change, explained
 from jetfleet.engine.resource import Part, Resource
 from jetfleet.engine.run import Run
 from jetfleet.engine.survey import Answers, Choice, Finding, Plan, plans_for
-from jetfleet.errors import Blocked, HostError, Unreachable
+from jetfleet.errors import Blocked, HostError, RolledBack, Unreachable
 from jetfleet.files.helper.core import history
 from jetfleet.jetson.platform import Platform
 from jetfleet.settings.schema import Settings
@@ -162,6 +162,12 @@ class Visit:
                 plan = self.replan(task)
                 task.changes = list(dict.fromkeys(done + plan.changes))
                 self.run.pins.save()
+            self._conclude(plan)
+        except RolledBack:
+            # The board serves its old releases again, and others have to follow that too.
+            with suppress(HostError):
+                self._conclude(plan)
+            raise
         finally:
             self.run.builds.at_work.discard(self.device.name)
             self.forget()
@@ -216,6 +222,10 @@ class Visit:
             self.close()
             self.forget()
             self.outcome.make_printable(self.run.secrets)
+
+    def _conclude(self, plan: Plan) -> None:
+        for finding in plan.findings:
+            finding.resource.conclude(self.device)
 
     def _apply_each(self, task: Task, findings: list[Finding], done: list[Change]) -> Change | None:
         """Returns the change after which the rest has to be planned again, if there is one."""
