@@ -47,6 +47,10 @@ class Demands:
     tensorrt: bool = False
     """Whether GPU work on this board goes through TensorRT. This one counts for a resource with no changes too."""
     checks: Sequence[Callable[[Device], Iterable[Verdict]]] = ()
+    image_disk: int = 0
+    """Bytes where Docker keeps its images."""
+    passing_disk: int = 0
+    """Bytes that are taken only during the run. This one counts for a resource with no changes too."""
 
 
 class Resource(ABC, Generic[Found]):
