@@ -22,7 +22,7 @@ from jetfleet.cli import (
     trust,
     upkeep,
 )
-from jetfleet.cli.options import BAD_USAGE, FAILED, INTERRUPTED
+from jetfleet.cli.options import BAD_USAGE, FAILED, INTERRUPTED, accept_new_hosts
 from jetfleet.errors import InventoryError, JetfleetError
 
 # Imports make many objects and no garbage. At Python's default, collecting is a tenth of a converged run.
@@ -41,6 +41,7 @@ def jetfleet() -> None:
 
 
 LIVE = (status.status, history.history, trust.trust, logs.logs, chat.chat, chat.opencode, bench.bench)
+NEVER_CONNECT = (*offline.COMMANDS, *lab.COMMANDS, chat.opencode, upkeep.monitoring)
 for command in (
     *offline.COMMANDS,
     locking.lock,
@@ -51,7 +52,7 @@ for command in (
     *upkeep.COMMANDS,
     *lab.COMMANDS,
 ):
-    jetfleet.add_command(command)
+    jetfleet.add_command(command if command in NEVER_CONNECT else accept_new_hosts(command))
 
 
 def main() -> None:

@@ -44,6 +44,17 @@ def inventory(command: Command) -> Command:
     return click.argument("inventory", type=click.Path(path_type=Path))(_named_deploy_file(of_file(ask(command))))
 
 
+def _note_acceptance(context: click.Context, option: click.Parameter, is_given: bool) -> None:
+    context.meta[ACCEPT_NEW_HOSTS] = is_given
+
+
+accept_new_hosts = click.option(
+    "--accept-new-hosts",
+    is_flag=True,
+    expose_value=False,
+    callback=_note_acceptance,
+    help="Record unknown host keys with no question.",
+)
 deploy_file = click.argument("deploy_file", required=False, type=click.Path(dir_okay=False, path_type=Path))
 limit = click.option(
     "--limit", "-l", multiple=True, metavar="PATTERN", help="Hosts or groups, such as 'orin-*,!orin-07'."

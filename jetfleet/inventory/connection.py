@@ -46,6 +46,7 @@ PASSWORD_FILES = {
     "ssh_password": ("ANSIBLE_CONNECTION_PASSWORD_FILE", "defaults.connection_password_file"),
     "_sudo_password": ("ANSIBLE_BECOME_PASSWORD_FILE", "defaults.become_password_file"),
 }
+NO = ("n", "no", "off", "0", "false", "f")
 PATHS = ("ssh_key", "ssh_config_file", "ssh_known_hosts_file")
 # Passing over any other value could lead to another machine than the one that Ansible reaches.
 ONLY = {
@@ -117,6 +118,10 @@ class Connections:
                 wanted = "a port" if setting == "ssh_port" else "seconds"
                 raise InventoryError(f"{place}: {name} is {text!r}; wanted {wanted} from 1 to 65535.")
             return int(text)
+        if setting == "host_key_checking":
+            if text.lower() not in (*YES, *NO):
+                raise InventoryError(f"{place}: {name} is {text!r}; wanted true or false.")
+            return text.lower() in YES
         if setting.endswith("_args"):
             return self._options(text, f"{place}: {name}")
         return self._path(text) if setting in PATHS else text
@@ -141,8 +146,8 @@ class Connections:
         first = data.pop("ssh_args", [])
         last = [("-o", f"ConnectTimeout={data.pop('timeout')}")] if "timeout" in data else []
         last += [*data.pop("ssh_common_args", []), *data.pop("ssh_extra_args", [])]
-        if data.pop("host_key_checking", "yes").lower() not in YES:
-            data.setdefault("ssh_strict_host_key_checking", "no")
+        if not data.pop("host_key_checking", True):
+            first = [*first, ("-o", "StrictHostKeyChecking=no")]
         for path in (value for flag, value in (*first, *last) if flag == "-F"):
             data["ssh_config_file"] = path
         words = [tuple(w for pair in each if pair[0] != "-F" for w in pair if w) for each in (first, last)]

@@ -33,11 +33,3 @@ def read_for_pyinfra(path: Path) -> tuple[list[Target], Path]:
         return ansible.read(path)
     except InventoryError as error:
         raise PyinfraError(str(error)) from None
-
-
-def use_yaml(namespace: dict[str, Any], name: str) -> None:
-    """For a one-line inventory: `use_yaml(globals(), "fleet.yml")`. The name is relative to that file."""
-    path = Path(namespace["__file__"]).parent / name
-    groups = groups_of(*read_for_pyinfra(path))
-    # pyinfra takes every list for a group, and hands a tuple's hosts on with their data.
-    namespace.update(groups, all=(groups["all"], {}))

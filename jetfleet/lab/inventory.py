@@ -113,7 +113,6 @@ def document(lab: Lab, devices: Iterable[Device], services: dict[str, Any]) -> d
 
 
 def write(folder: Path, inventory: dict[str, Any]) -> Path:
-    (folder / "lab.py").write_text('from jetfleet.inventory import use_yaml; use_yaml(globals(), "lab.yml")\n')
     (folder / "lab.yml").write_text(yaml.safe_dump(inventory, sort_keys=False, allow_unicode=True), encoding="utf-8")
     return folder / "lab.yml"
 

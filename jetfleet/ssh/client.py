@@ -6,18 +6,21 @@ import socket
 import subprocess
 import time
 from collections import defaultdict
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import paramiko
 from gevent.lock import Semaphore
+from gevent.pool import Pool
 from paramiko.agent import AgentRequestHandler
 
 from jetfleet.errors import NoAnswer, Unreachable
+from jetfleet.host_data import ACCEPT_NEW_HOSTS_KEY
 from jetfleet.ssh.config import Config
 from jetfleet.ssh.host_keys import HostKeys
 from jetfleet.ssh.login import Credentials, Login
+from jetfleet.ssh.new_hosts import NewHosts, UnknownKey
 from jetfleet.ssh.prompts import MOST_QUESTIONS
 from jetfleet.text import printable
 
@@ -28,6 +31,8 @@ NOT_DONE = ("BindInterface", "ProxyUseFdpass")
 ALGORITHMS = {"Ciphers": "ciphers", "MACs": "digests", "KexAlgorithms": "kex"}
 FAMILIES = {"inet": socket.AF_INET, "inet6": socket.AF_INET6}
 
+HostData = Mapping[str, Any]
+
 # It would print a traceback for each host that hangs up.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
 
@@ -37,28 +42,59 @@ class Client(paramiko.SSHClient):
     """The one that it logged in with."""
     hostname: str | None = None
     """After the user's SSH settings."""
+    host_keys: HostKeys
+
+
+class _NoLogin:
+    def authenticate(self, transport: paramiko.Transport) -> None:
+        """The connection was made only to see the host's key."""
 
 
 class Connections:
     """Those of one run. They share passwords, keys and jump hosts."""
 
-    def __init__(self, seconds: int) -> None:
-        self._seconds = seconds
+    def __init__(self, seconds: int, fleet: Callable[[], Mapping[str, HostData]] = dict, parallel: int = 1) -> None:
+        """`fleet` gives the hosts that the run is yet to connect to. It is called only when a key is unknown."""
+        self._seconds, self._fleet, self._parallel = seconds, fleet, parallel
         self._credentials = Credentials()
+        self._new_hosts = NewHosts(self._credentials.terminal)
+        self._tried: set[str] = set()
         self._jump_hosts: dict[str, Client] = {}
         self._turns: dict[str, Semaphore] = defaultdict(Semaphore)
 
-    def open(self, name: str, data: Mapping[str, Any]) -> Client:
+    def open(self, name: str, data: HostData) -> Client:
         """`data` is pyinfra's, for that host. Raises Unreachable, whatever goes wrong."""
+        # When a board comes up later in a run, as under --watch, nobody may be there, and a question stalls them all.
+        may_ask = name not in self._tried
+        self._tried.add(name)
         try:
-            return self._open(Config.of_host(name, data), data, ())
+            config = Config.of_host(name, data)
+            while True:
+                try:
+                    return self._open(name, config, data, ())
+                except UnknownKey as unknown:
+                    self._new_hosts.require_accepted(unknown.new, may_ask, self._survey)
         except Unreachable as error:
             raise type(error)(printable(str(error))) from None
         except Exception as error:  # paramiko has no one kind of error for what a peer or a key file may hold
             raise Unreachable(printable(f"Could not connect: {error!r}.\nSee whether ssh can.")) from None
 
-    def _open(self, config: Config, data: Mapping[str, Any], behind: tuple[str, ...]) -> Client:
-        if named := [name for name in NOT_DONE if config.is_on(name.lower())]:
+    def _survey(self) -> None:
+        fleet = self._fleet()
+        Pool(self._parallel).map(lambda name: self._look_at(name, fleet[name]), fleet)
+
+    def _look_at(self, name: str, data: HostData) -> None:
+        """Notes the unknown key of a host or of its jump host. The host's own turn reports what goes wrong here."""
+        with suppress(Exception):
+            config = Config.of_host(name, data)
+            host_keys = HostKeys(config, data, self._new_hosts, name)
+            if config["proxyjump"]:
+                self._jump_host(config, data, ())
+            if host_keys.may_be_new:
+                self._connect(config, data, (), host_keys, _NoLogin()).close()
+
+    def _open(self, name: str, config: Config, data: HostData, behind: tuple[str, ...]) -> Client:
+        if named := [setting for setting in NOT_DONE if config.is_on(setting.lower())]:
             raise Unreachable(
                 f"The SSH settings have {named[0]}, which jetfleet does not do.\nUse ProxyCommand instead."
             )
@@ -70,7 +106,7 @@ class Connections:
         while True:
             answers = terminal.answers
             try:
-                return self._attempt(config, data, behind)
+                return self._attempt(name, config, data, behind)
             except (OSError, EOFError, paramiko.SSHException) as error:
                 # While a person types, every other connection stands still, and may time out.
                 if terminal.answers != answers and (spare := spare - 1):
@@ -83,14 +119,31 @@ class Connections:
                     ) from None
             time.sleep(1)
 
-    def _attempt(self, config: Config, data: Mapping[str, Any], behind: tuple[str, ...]) -> Client:
-        seconds = int(config["connecttimeout"] or 0) or self._seconds
+    def _attempt(self, name: str, config: Config, data: HostData, behind: tuple[str, ...]) -> Client:
+        host_keys = HostKeys(config, data, self._new_hosts, name)
+        shared = self._credentials.for_jump_host(config.destination) if behind else self._credentials
+        login = Login(config, data, shared, host_keys)
         with ExitStack() as on_failure:
-            link, address = self._link(config, seconds, behind)
+            client = on_failure.enter_context(self._connect(config, data, behind, host_keys, login))
+            client.password, client.hostname, client.host_keys = login.password, config["hostname"], host_keys
+            transport = client.get_transport()
+            assert transport
+            transport.set_keepalive(min(int(config["serveraliveinterval"]) or KEEPALIVE_SECONDS, KEEPALIVE_SECONDS))
+            if config["forwardagent"] == "yes" and not (behind or host_keys.is_suspect):
+                AgentRequestHandler(transport.open_session(timeout=self._seconds_for(config)))
+            on_failure.pop_all()
+        return client
+
+    def _connect(
+        self, config: Config, data: HostData, behind: tuple[str, ...], host_keys: HostKeys, login: Login | _NoLogin
+    ) -> Client:
+        """paramiko has `host_keys` judge the key before it starts the login."""
+        host_keys.require_unseen()
+        seconds = self._seconds_for(config)
+        with ExitStack() as on_failure:
+            link, host_keys.address = self._link(config, data, seconds, behind)
             on_failure.callback(link.close)
-            host_keys = HostKeys(config, data.get("ssh_known_hosts_file"), address)
-            shared = self._credentials.for_jump_host(config.destination) if behind else self._credentials
-            client, login = on_failure.enter_context(Client()), Login(config, data, shared, host_keys)
+            client = on_failure.enter_context(Client())
             client.set_missing_host_key_policy(host_keys)
             options: dict[str, Any] = {"banner_timeout": seconds, "compress": config.is_on("compression")}
             options["auth_strategy"] = login
@@ -100,19 +153,16 @@ class Connections:
                 transport_factory=lambda link, **given: _Transport(link, config, host_keys, **given),
                 **options | (data.get("ssh_paramiko_connect_kwargs") or {}),
             )
-            transport, client.password = client.get_transport(), login.password
-            client.hostname = config["hostname"]
-            assert transport
-            transport.set_keepalive(min(int(config["serveraliveinterval"]) or KEEPALIVE_SECONDS, KEEPALIVE_SECONDS))
-            if config["forwardagent"] == "yes" and not (behind or host_keys.is_suspect):
-                AgentRequestHandler(transport.open_session(timeout=seconds))
             on_failure.pop_all()
         return client
 
-    def _link(self, config: Config, seconds: int, behind: tuple[str, ...]) -> tuple[Any, str | None]:
+    def _seconds_for(self, config: Config) -> int:
+        return int(config["connecttimeout"] or 0) or self._seconds
+
+    def _link(self, config: Config, data: HostData, seconds: int, behind: tuple[str, ...]) -> tuple[Any, str | None]:
         """Something like a socket, and the host's address if it is reached directly."""
         if config["proxyjump"]:
-            jump_host = self._jump_host(config, behind)
+            jump_host = self._jump_host(config, data, behind)
             target = (config["hostname"], int(config["port"]))
             return jump_host.open_channel("direct-tcpip", target, ("127.0.0.1", 65535), timeout=seconds), None
         if command := config["proxycommand"]:
@@ -124,7 +174,7 @@ class Connections:
         link = _direct(config, seconds)
         return link, link.getpeername()[0]
 
-    def _jump_host(self, config: Config, behind: tuple[str, ...]) -> paramiko.Transport:
+    def _jump_host(self, config: Config, data: HostData, behind: tuple[str, ...]) -> paramiko.Transport:
         """One connection serves every host behind it. sshd drops some when many log in at once."""
         route = " ".join([*config.file, config["proxyjump"]])
         if route in behind or len(behind) >= MOST_JUMPS:
@@ -133,7 +183,10 @@ class Connections:
             transport = self._jump_hosts[route].get_transport() if route in self._jump_hosts else None
             if not (transport and transport.is_active()):
                 try:
-                    self._jump_hosts[route] = self._open(config.jump_host(), {}, (*behind, route))
+                    own = config.jump_host()
+                    shared = {ACCEPT_NEW_HOSTS_KEY: data.get(ACCEPT_NEW_HOSTS_KEY)}
+                    name = f"the jump host {own.destination}"
+                    self._jump_hosts[route] = self._open(name, own, shared, (*behind, route))
                 except Unreachable as error:
                     raise Unreachable(f"Jump host {config['proxyjump']}: {error}") from None
                 transport = self._jump_hosts[route].get_transport()

@@ -22,7 +22,7 @@ from jetfleet.errors import Unreachable
 from jetfleet.host_data import OPTIONS_KEY
 
 # pyinfra's host data, which wins over the files as ssh's command line does.
-FLAGS = {"ssh_user": "-l{}", "ssh_port": "-p{}", "ssh_strict_host_key_checking": "-oStrictHostKeyChecking={}"}
+FLAGS = {"ssh_user": "-l{}", "ssh_port": "-p{}"}
 WHEN_FALSE = {
     "ssh_allow_agent": "-oIdentityAgent=none",
     "ssh_look_for_keys": "-oIdentityFile=none",
@@ -41,6 +41,9 @@ class Config:
     @classmethod
     def of_host(cls, name: str, data: Mapping[str, Any]) -> "Config":
         options, weaker = map(list, data.get(OPTIONS_KEY) or ((), ()))
+        # A host's own strictness outranks Ansible's ssh_args, which are shared by a whole project.
+        if strictness := data.get("ssh_strict_host_key_checking"):
+            options.insert(0, f"-oStrictHostKeyChecking={strictness}")
         options += [flag.format(data[key]) for key, flag in FLAGS.items() if data.get(key) not in (None, "", 0)]
         options += [flag for key, flag in WHEN_FALSE.items() if data.get(key) is False]
         options += ["-oIdentityFile=none"] if data.get("ssh_key") else []

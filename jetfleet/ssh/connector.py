@@ -1,18 +1,19 @@
-"""Puts jetfleet's ways of connecting and of answering sudo behind pyinfra's SSH connector, for jetfleet's hosts.
+"""Puts jetfleet's ways of connecting and of answering sudo behind pyinfra's SSH connector, where jetfleet is used.
 
 Plain pyinfra connects before it reads a deploy file, so this takes hold on import. pyinfra imports it through an entry
 point on every run, which is why it imports so little itself.
 """
 
-import sys
+from functools import partial
 from typing import TYPE_CHECKING, Any, cast
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, proxy
 
 from pyinfra.api.exceptions import ConnectError
 from pyinfra.connectors.ssh import SSHConnector
 
 from jetfleet.errors import InventoryError, Unreachable
-from jetfleet.host_data import FOLDER_KEY, KEY, OBSTACLE_KEY, Hidden, Password
+from jetfleet.host_data import OBSTACLE_KEY, Hidden, Password
+from jetfleet.ssh import scope
 
 if TYPE_CHECKING:
     from pyinfra.api import State, StringCommand
@@ -26,9 +27,9 @@ _pyinfras_connect, _pyinfras_run = SSHConnector._connect, SSHConnector.run_shell
 
 
 def _connect(self: SSHConnector) -> None:
-    data = self.host.data.dict()
-    if KEY not in data and FOLDER_KEY not in data:
+    if not scope.uses_jetfleet(self.state):
         return _pyinfras_connect(self)
+    data = self.host.data.dict()
     if obstacle := data.get(OBSTACLE_KEY):
         raise ConnectError(obstacle)
     try:
@@ -40,20 +41,26 @@ def _connect(self: SSHConnector) -> None:
     from jetfleet.ssh.client import Connections
 
     if self.state not in _connections:
-        _connections[self.state] = Connections(self.state.config.CONNECT_TIMEOUT)
+        config, fleet = self.state.config, partial(_unconnected, proxy(self.state))
+        _connections[self.state] = Connections(config.CONNECT_TIMEOUT, fleet, config.PARALLEL)
     try:
-        self.client = cast(Any, _connections[self.state].open(self.host.name, data))
+        client = _connections[self.state].open(self.host.name, data)
     except Unreachable as error:
         raise ConnectError(str(error)) from error
+    self.client = cast(Any, client)
+    self.data.update(cast(Any, client.host_keys.for_rsync()))
+
+
+def _unconnected(state: "State") -> dict[str, dict[str, Any]]:
+    hosts = [host for host in scope.hosts_of_run(state) if isinstance(host.connector, SSHConnector)]
+    return {host.name: host.data.dict() for host in hosts if not (host.connected or host.data.get(OBSTACLE_KEY))}
 
 
 def _run_shell_command(
     self: SSHConnector, command: "StringCommand", print_output: bool = False, print_input: bool = False, **given: Any
 ) -> Any:
     given |= {"print_output": print_output, "print_input": print_input}
-    # A deploy file may use jetfleet's operations on a host that has no settings.
-    is_ours = "jetfleet.operations" in sys.modules or any(self.host.data.get(key) for key in (KEY, FOLDER_KEY))
-    if not (given.get("_sudo") and is_ours):
+    if not (given.get("_sudo") and scope.uses_jetfleet(self.state)):
         return _pyinfras_run(self, command, **given)
     from jetfleet.ssh import sudo_command
 

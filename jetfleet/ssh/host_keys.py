@@ -6,19 +6,21 @@ import os
 import shlex
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
 
 import paramiko
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
-from pyinfra import logger
 
 from jetfleet.errors import Unreachable
+from jetfleet.host_data import ACCEPT_NEW_HOSTS_KEY
 from jetfleet.ssh.config import Config, openssh
+from jetfleet.ssh.new_hosts import NewHosts, NewKey, Slot, UnknownKey, record, say
 
 CERTIFIED = "-cert-v01@openssh.com"
 REVOKED = "Its host key is marked as revoked in {}.\nGive the board a new one."
@@ -35,16 +37,40 @@ class Entry:
 class HostKeys(paramiko.MissingHostKeyPolicy):
     """paramiko is told of no host, so it hands every key to `missing_host_key`."""
 
-    def __init__(self, config: Config, own_file: str | None, address: str | None) -> None:
-        """`address` is None behind a proxy."""
-        self.config, self.address = config, address
+    def __init__(self, config: Config, data: Mapping[str, Any], new_hosts: NewHosts, owner: str) -> None:
+        """`owner` is how a question names the host."""
+        self.config, self.owner, self._new_hosts = config, owner, new_hosts
+        self.address: str | None = None
+        """It is set once the host is reached, unless that is through a proxy."""
+        self.needs_consent = config["stricthostkeychecking"] == "ask" and data.get(ACCEPT_NEW_HOSTS_KEY) is not True
+        own_file = data.get("ssh_known_hosts_file")
         self.own = [Path(own_file).expanduser()] if own_file else config.known_hosts_files("userknownhostsfile")
         self.files = [*self.own, *config.known_hosts_files("globalknownhostsfile")]
         self.host = config["hostkeyalias"] or config["hostname"]
         self.name = config["hostkeyalias"] or self._with_port(self.host)
         self.entries = _look_up(self.name, self.files)
+        self.slot = Slot(self.name, self.own[0] if self.own else Path(os.devnull))
+        if accepted := new_hosts.accepted.get(self.slot):
+            self.entries.append(Entry("", accepted.key.get_name(), accepted.key.get_base64(), self.slot.file))
         self.is_suspect = False
         """Its key is wrong, and StrictHostKeyChecking no lets that pass. It gets no password and no agent."""
+
+    @property
+    def may_be_new(self) -> bool:
+        """Whether meeting the host could lead to a question."""
+        return self.needs_consent and all(entry.marker for entry in self.entries)
+
+    def require_unseen(self) -> None:
+        """sshd shuts out an address that keeps connecting with no login, so an unknown key is fetched only once."""
+        if self.needs_consent and not self.entries and self.slot in self._new_hosts.seen:
+            raise UnknownKey(self._new_hosts.seen[self.slot])
+
+    def for_rsync(self) -> dict[str, str]:
+        """pyinfra's rsync runs ssh with `accept-new`, unless its host data says otherwise."""
+        setting = self.config["stricthostkeychecking"]
+        file = self.entries[0].file if self.entries else self.slot.file
+        strictness = {"false": "no", "accept-new": "accept-new"}.get(setting, "yes")
+        return {"ssh_strict_host_key_checking": strictness, "ssh_known_hosts_file": str(file)}
 
     def preferred(self, algorithms: Iterable[str]) -> list[str]:
         """A host has several keys, and has to show one that is known, if it has such a key."""
@@ -93,7 +119,7 @@ class HostKeys(paramiko.MissingHostKeyPolicy):
     def _refuse(self, message: str) -> None:
         if self.config.is_on("stricthostkeychecking"):
             raise Unreachable(message)
-        logger.warning(f"{self.name}: {message.splitlines()[0]} StrictHostKeyChecking is off, so keys are still tried.")
+        say(f"{self.name}: {message.splitlines()[0]} StrictHostKeyChecking is off, so keys are still tried.")
         self.is_suspect = True
 
     def _take_new(self, key: paramiko.PKey) -> None:
@@ -111,17 +137,10 @@ class HostKeys(paramiko.MissingHostKeyPolicy):
                 f"No host key is known for {self.name}, and {setting}.{dns}\n"
                 f"Add it to known_hosts, if {key.fingerprint} is the board's."
             )
-        name = paramiko.HostKeys.hash_host(self.name) if config.is_on("hashknownhosts") else self.name
-        try:
-            self.own[0].parent.mkdir(mode=0o700, exist_ok=True)
-            with self.own[0].open("a+b") as file:
-                file.seek(0)
-                start = "" if file.read()[-1:] in (b"", b"\n") else "\n"
-                file.write(f"{start}{name} {key.get_name()} {key.get_base64()}\n".encode())
-        except OSError as error:
-            logger.warning(f"The host key of {self.name} could not be added to {self.own[0]}: {error.strerror}.")
-        else:
-            logger.warning(f"Added the host key of {self.name} ({key.fingerprint}) to {self.own[0]}.")
+        new = NewKey(self.slot, key, self.owner, config.is_on("hashknownhosts"), not config.is_on("batchmode"))
+        if self.needs_consent:
+            raise UnknownKey(self._new_hosts.seen.setdefault(self.slot, new))
+        record(new)
 
     def _authority_of(self, key: paramiko.PKey) -> str | None:
         """The key that signed the host's certificate, if it has one that is in order."""

@@ -1,8 +1,13 @@
 """Questions on the terminal. Each holds up every connection until it is answered."""
 
+import signal
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from getpass import getpass
+from types import FrameType
+
+import gevent
 
 from jetfleet.text import printable
 
@@ -21,6 +26,39 @@ class Terminal:
         answer = getpass(printable(question))
         self.answers += 1
         return answer
+
+    def confirm(self, question: str) -> bool:
+        with _interruptible():
+            _show(f"{printable(question)} [y/N] ")
+            answer = sys.stdin.readline()
+        self.answers += 1
+        return answer.strip().lower() in ("y", "yes")
+
+
+def _show(text: str) -> None:
+    """It writes to the terminal itself where there is one, because stderr may go to a file."""
+    try:
+        with open("/dev/tty", "w", errors="replace") as terminal:
+            terminal.write(text)
+    except OSError:
+        print(text, end="", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """A handler of Ctrl-C may leave its work to gevent's loop, which stands still until the read ends."""
+    handler = signal.getsignal(signal.SIGINT)
+
+    def end_the_read(number: int, frame: FrameType | None) -> None:
+        if callable(handler):
+            handler(number, frame)
+        raise gevent.GreenletExit
+
+    signal.signal(signal.SIGINT, end_the_read)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 class FleetPassword:

@@ -246,7 +246,7 @@ class Fleet:
         if name == "pyinfra":
             if (self.folder / "deploy.py").exists():
                 return [BIN / "pyinfra", f"@jetfleet/{path}", "deploy.py", "--chdir", self.folder, *arguments]
-            return [BIN / "pyinfra", path.with_suffix(".py"), "deploy.py", *arguments]
+            return [BIN / "pyinfra", f"@jetfleet/{path}", "deploy.py", *arguments]
         # Few tests are about the soak, and the others would each wait a minute. A later --soak wins.
         return [BIN / "jetfleet", name, path, *(["--soak=0"] if name == "deploy" else []), *arguments]
 

@@ -34,11 +34,16 @@ def test_sudo_password_is_asked_for_once(fleet, command):
 
 
 @pytest.mark.parametrize("command", [("pyinfra", "-y"), ("deploy", "--yes")], ids=lambda command: command[0])
-def test_freshly_flashed_boards_get_one_question(fleet, command):
+def test_freshly_flashed_boards_get_one_question_for_keys_and_one_for_the_password(fleet, command):
     boards = fleet.add("thor", "thor", "orin-nano")
     without(fleet, "ansible_become_password", "ansible_ssh_private_key_file", "ssh_known_hosts_file")
     (fleet.folder / "home/.ssh").rmdir()
     terminal = on_terminal(fleet, *command)
+    terminal.expect("Accept these 3 host keys?")
+    for board in boards:
+        printed = board.run("cat /etc/ssh/ssh_host_*.pub | ssh-keygen -lf -")
+        assert any(line.split()[1] in terminal.shown.decode() for line in printed.splitlines())
+    terminal.type("y\n")
     terminal.expect("SSH password for the boards")
     terminal.type(f"{fleet.lab.password}\n")
     code, shown = terminal.finish()
@@ -70,7 +75,7 @@ def test_jump_host_has_its_own_password(fleet):
     del fleet.hosts[gate.name]
     without(fleet, "ansible_become_password", "ansible_ssh_private_key_file")
     (fleet.folder / "home/.ssh/config").write_text(f"Host {board.address}\nProxyJump nvidia@{gate.address}\n")
-    terminal = on_terminal(fleet, "plan")
+    terminal = on_terminal(fleet, "plan", "--accept-new-hosts")
     for owner, password in {f"the jump host {gate.address}": "the-gates-own", "the boards": fleet.lab.password}.items():
         terminal.expect(f"SSH password for {owner}")
         terminal.type(f"{password}\n")
@@ -188,7 +193,7 @@ def test_agent_ssh_config_and_a_jump_host(fleet):
 def test_changed_host_key_is_refused(fleet, thor):
     without(fleet, "ssh_known_hosts_file")
     (fleet.folder / "home/.ssh").rmdir()
-    fleet.pyinfra("--dry")
+    fleet.pyinfra("--dry", "--data", "jetfleet_accept_new_hosts=true")
     thor.run("cd /etc/ssh; rm ssh_host_*; ssh-keygen -qt ed25519 -N '' -f ssh_host_ed25519_key; systemctl restart ssh")
     commands = thor.commands_received()
 
