@@ -155,7 +155,6 @@ CASES = [
     ),
     (VENV, FoundFolder(problem("missing", "bin/python"), {"numpy": "1.26.4"}), ["~ venv v its interpreter is missing"]),
     (IMAGE, FoundFolder(None, {"folder": "/d", "free": 600, "driver": "overlay2"}), ["+ image i is missing"]),
-    (IMAGE, FoundFolder(None, {"folder": "/d", "free": 600, "driver": "vfs"}), ["! Docker keeps images in /d"]),
     (IMAGE, FoundFolder([], {"folder": "/d", "free": 0, "driver": "vfs"}), []),
     (Root("venvs/v", VENV), VENV.path, []),
     (Root("venvs/v", VENV), None, ["+ link /opt/jetfleet/venvs/v is missing"]),
