@@ -88,6 +88,10 @@ class Resource(ABC, Generic[Found]):
     def apply(self, device: Device, found: Found, /) -> None:
         """Called only if `compare` has found a change."""
 
+    def prepare(self, device: Device, /) -> None:
+        """Called before its operation makes its changes, whether or not this resource has any."""
+        return None
+
     def conclude(self, device: Device, /) -> None:
         """Called once its operation has made its changes, whether or not this resource had any. It may raise."""
         return None
