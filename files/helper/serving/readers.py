@@ -32,9 +32,9 @@ def set_all() -> None:
             os.setxattr(tree, ACL, _acl(uids))
 
 
-def let_in(user: str, trees: List[str]) -> None:
-    """Until the next switch."""
-    for tree in map(layout.stored, trees):
+def let_in(user: str, paths: List[str]) -> None:
+    """Until the next switch. It passes over the folders that everyone may read."""
+    for tree in (layout.stored(path) for path in paths if path.startswith("apps/")):
         uids = {uid for kind, _, uid in struct.iter_unpack("<HHI", acl_of(tree)[4:]) if kind == USER}
         os.setxattr(tree, ACL, _acl(uids | {pwd.getpwnam(user).pw_uid}))
 
