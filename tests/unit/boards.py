@@ -41,6 +41,7 @@ def facts(kind="orin-nano", **overrides):
         "groups": ["video", "render"],
         "systemd": True,
         "desktop": False,
+        "disk_trouble": None,
     } | overrides
 
 

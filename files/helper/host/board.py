@@ -6,7 +6,7 @@ import os
 from typing import List
 
 from ..core import fs, layout, process, systemd
-from . import interpreter, libraries, packages
+from . import disks, interpreter, libraries, packages
 from .facts import BoardFacts, ToolkitFacts
 
 DEVICE_TREE = "/sys/firmware/devicetree/base"
@@ -31,6 +31,7 @@ def observe() -> BoardFacts:
         "boot": process.now()[0],
         "desktop": has_desktop(),
         "format": layout.stored_format(),
+        "disk_trouble": disks.trouble(),
     }
 
 

@@ -64,3 +64,5 @@ class BoardFacts(_OnRequest):
     boot: str
     desktop: bool
     format: int
+    disk_trouble: Optional[str]
+    """Why the store or a service's data cannot be written."""
