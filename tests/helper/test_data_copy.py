@@ -190,7 +190,8 @@ def test_data_whose_disk_has_gone_is_not_restored_on_another(tmp_path, home, sho
 )
 def test_data_past_a_limit_is_left_as_the_release_left_it(home, shop, monkeypatch, limit, value, reason):
     monkeypatch.setattr(data_copy, limit, value)
-    assert reason in data_copy.obstacle(shop)
+    monkeypatch.setattr(data_copy, "Service", lambda name: shop)
+    assert reason in data_copy.observe("shop")["obstacle"]
     assert reason in data_copy.take(shop, "one")
     migrate(home)
     assert reason in data_copy.restore(shop, "one")

@@ -6,14 +6,13 @@ from typing import List
 
 from ..core import fs
 from ..core.typed import TypedDict
-from ..store import copying
 from .releases import Service
 
 
 class SetAside(TypedDict):
+    service: str
     folder: str
     count: int
-    bytes: int
 
 
 def folder_of(service: Service) -> str:
@@ -33,10 +32,16 @@ def new_name() -> str:
     return time.strftime("%Y%m%d-%H%M%S-") + os.urandom(3).hex()
 
 
-def observe(service: Service) -> SetAside:
-    folder = folder_of(service)
-    names: List[str] = fs.names_in(folder)
-    return {"folder": folder, "count": len(names), "bytes": copying.bytes_on_disk(folder) if names else 0}
+def observe() -> List[SetAside]:
+    """Every plan asks, so it counts the folders and does not measure them."""
+    folders = {name: folder_of(Service(name)) for name in _names()}
+    return [{"service": name, "folder": path, "count": len(fs.names_in(path))} for name, path in folders.items()]
+
+
+def _names() -> List[str]:
+    """Of the services that have any."""
+    every = fs.names_in(folder_of(Service("")))
+    return [name for name in every if fs.names_in(folder_of(Service(name)))]
 
 
 def delete(service: Service) -> None:

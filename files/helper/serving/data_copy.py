@@ -6,9 +6,9 @@ Nothing may run on the data during `take` or `restore`. Each step can be cut off
 import os
 import stat
 from contextlib import suppress
-from typing import Dict, List, Optional
+from typing import Dict, List, Optional, Tuple
 
-from ..core import fs
+from ..core import fs, layout
 from ..core.errors import Failure, explain
 from ..core.typed import TypedDict
 from ..store import copying
@@ -44,19 +44,26 @@ class Record(TypedDict):
     aside: str
 
 
-def obstacle(service: Service, growth: int = 1) -> Optional[str]:
-    """Why the data cannot be copied, or None. It reads no further than the limits."""
-    home = os.path.realpath(service.home)
-    size = 0
-    for count, (_, status) in enumerate(copying.walk(home, copying.mounts_below(home)), 1):
-        size += status.st_blocks * 512
-        if size > MOST_BYTES * growth:
-            return f"it is larger than {fs.human_size(MOST_BYTES)}"
-        if count > MOST_FILES * growth:
-            return f"it has more than {MOST_FILES:,} files"
-    if size and fs.free_bytes(_folder(service)) < size * GROWTH // growth + SPARE_BYTES:
-        return f"the disk of {os.path.dirname(service.home)} has no room for a copy"
-    return None
+class Prospect(TypedDict):
+    has_data: bool
+    obstacle: Optional[str]
+    """Why the data cannot be copied."""
+    on_stores_disk: int
+    """The bytes that the copy needs on the disk which the deploy's downloads fill before it."""
+    mounts: List[str]
+    """Inside the data. They are not copied."""
+
+
+def observe(name: str) -> Prospect:
+    service = Service(name)
+    size, obstacle = _measure(service, 1)
+    shares_disk = _disk_of(_folder(service)) == _disk_of(layout.ROOT)
+    return {
+        "has_data": bool(fs.names_in(service.home)),
+        "obstacle": obstacle,
+        "on_stores_disk": size + SPARE_BYTES if size and shares_disk and not obstacle else 0,
+        "mounts": [mount for mount in fs.mounts_in(service.home) if mount != os.path.realpath(service.home)],
+    }
 
 
 def take(service: Service, switch: str) -> Optional[str]:
@@ -69,7 +76,7 @@ def take(service: Service, switch: str) -> Optional[str]:
     record = Record(
         switch=switch,
         phase=COPIED,
-        obstacle=obstacle(service, GROWTH),
+        obstacle=_measure(service, GROWTH)[1],
         home=home,
         mounts=copying.mounts_below(home),
         stamps={},
@@ -107,10 +114,11 @@ def restore(service: Service, switch: str) -> Optional[str]:
     _delete(service)
     if not os.path.isdir(record["aside"]):
         return "Its data is as it was before." if record["changed"] else None
-    total = data_aside.observe(service)
+    folder = data_aside.folder_of(service)
+    count = len(fs.names_in(folder))
     said = f"Its data is as it was before. What the failed release wrote is in {record['aside']}."
-    if total["count"] > 1:
-        said += f" {total['count']} failed releases have left {fs.human_size(total['bytes'])} in {total['folder']}."
+    if count > 1:
+        said += f" {count} failed releases have left {fs.human_size(copying.bytes_on_disk(folder))} in {folder}."
     return said
 
 
@@ -121,6 +129,27 @@ def discard(service: Service) -> None:
         _keep_copy(service)
     else:
         _delete(service)
+
+
+def _measure(service: Service, growth: int) -> Tuple[int, Optional[str]]:
+    """The data's size, and why it cannot be copied. It reads no further than the limits."""
+    home = os.path.realpath(service.home)
+    size = 0
+    for count, (_, status) in enumerate(copying.walk(home, copying.mounts_below(home)), 1):
+        size += status.st_blocks * 512
+        if size > MOST_BYTES * growth:
+            return size, f"it is larger than {fs.human_size(MOST_BYTES)}"
+        if count > MOST_FILES * growth:
+            return size, f"it has more than {MOST_FILES:,} files"
+    if size and fs.free_bytes(_folder(service)) < size * GROWTH // growth + SPARE_BYTES:
+        return size, f"the disk of {os.path.dirname(service.home)} has no room for a copy"
+    return size, None
+
+
+def _disk_of(path: str) -> int:
+    while not os.path.exists(path):
+        path = os.path.dirname(path)
+    return os.stat(path).st_dev
 
 
 def _set_back(service: Service, record: Record) -> None:
