@@ -149,6 +149,11 @@ def _open_root(progress: Progress, path: str, user: str, trouble: Callable[[str]
     adopt(progress, path, opened)
 
 
+def size_of(path: str) -> int:
+    code, output = process.attempt([DOCKER, "image", "inspect", "--format={{.Size}}", "--", tag_of(path)])
+    return 0 if code else int(output.split()[-1])
+
+
 def remove(path: str) -> None:
     if id_of(tag_of(path)):
         process.run(DOCKER, "rmi", tag_of(path))

@@ -4,11 +4,13 @@ import os
 import signal
 import sys
 import time
+from contextlib import suppress
 from typing import List
 
-from ..core import secrets_seen
+from ..core import lock, secrets_seen
 from ..core.errors import Failure
-from . import installation, logbook, metrics, pauses, repair, watch, watchdog
+from ..host import disks
+from . import installation, logbook, metrics, pauses, repair, trimming, watch, watchdog
 from .logbook import Logbook
 
 
@@ -16,8 +18,12 @@ def one_pass(wanted: installation.Settings) -> None:
     # A deploy may stop it, and it then has to give a service's requests back.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
     secrets_seen.load()
-    pauses.count_down()
     book, written = Logbook(wanted["every"]), time.monotonic()
+    absent = disks.absent_store()
+    # On a read-only store, a service that has stopped can still be started.
+    with suppress(OSError):
+        pauses.count_down()
+        _trim_history()
 
     def keep_metrics_fresh() -> None:
         nonlocal written
@@ -25,22 +31,36 @@ def one_pass(wanted: installation.Settings) -> None:
             metrics.write(book, watch.service_statuses())
             written = time.monotonic()
 
-    if wanted["repair"]:
+    if wanted["repair"] and not absent:
         repair.everything(book)
     states = watch.service_statuses()
-    for name, release in watch.live().items() if wanted["watchdog"] else ():
+    for name, release in watch.live().items() if wanted["watchdog"] and not absent else ():
         is_up = name in states and states[name]["health"] in ("healthy", "busy", "gateway down")
         if release["api"] and is_up and states[name]["release"] == release["id"] and not pauses.covers(name):
             watchdog.look_after(book, release, wanted["hung_after"], keep_metrics_fresh)
+    book.note_store(absent or disks.read_only_store())
     book.save()
     if wanted["metrics"]:
         metrics.write(book, states)
 
 
+def _trim_history() -> None:
+    if trimming.is_history_long():
+        with lock.unless_taken(lock.UPKEEP) as is_ours:
+            if is_ours:
+                trimming.trim_history()
+
+
+def _follows_last_run() -> bool:
+    with suppress(OSError):
+        return installation.follow_last_run()
+    return False
+
+
 def main() -> None:
     words, wanted = sys.argv[2:], installation.settings()
     if wanted and words == ["pass"]:
-        return os.execv(installation.COMMAND, sys.argv[1:]) if installation.follow_last_run() else one_pass(wanted)
+        return os.execv(installation.COMMAND, sys.argv[1:]) if _follows_last_run() else one_pass(wanted)
     if wanted and words == ["metrics"]:
         return metrics.write(Logbook(wanted["every"]), watch.service_statuses())
     try:

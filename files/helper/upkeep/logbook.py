@@ -69,6 +69,16 @@ class Logbook:
         page["is_hung"] &= bool(error)
         self.save()
 
+    def note_store(self, trouble: Optional[str]) -> None:
+        """Upkeep cannot mend a disk. The journal gets the trouble once, and `status` shows it while it lasts."""
+        error = trouble and trouble.splitlines()[0]
+        if error and error not in [page["error"] for page in read().values()]:
+            print(trouble, flush=True)
+        if error:
+            self.page("store")["error"] = error
+        else:
+            self.pages.pop("store", None)
+
     def save(self) -> None:
         if self.pages != read():
             fs.write_json(layout.volatile(os.path.basename(FILE)), self.pages, 0o600)

@@ -58,7 +58,8 @@ def build(names: Sequence[str], seconds: Optional[int], lines: int, position: Op
     folder, texts, sizes = layout.stored("logs"), [], {}
     for name in sorted(fs.names_in(folder), key=lambda name: os.path.getmtime(os.path.join(folder, name))):
         with open(os.path.join(folder, name), "rb") as file:
-            start = file.seek((position or {}).get(name, 0))
+            # A log may have been trimmed since.
+            start = file.seek(min((position or {}).get(name, 0), fs.size_of(file.name)))
             whole = file.read().rpartition(b"\n")
         sizes[name] = start + len(whole[0] + whole[1])
         if position is not None or seconds is None or os.path.getmtime(file.name) > time.time() - seconds:
@@ -66,10 +67,12 @@ def build(names: Sequence[str], seconds: Optional[int], lines: int, position: Op
     return {"lines": _last(texts, lines if position is None else MOST_LINES), "position": sizes}
 
 
-def deploy(names: Sequence[str], seconds: Optional[int], lines: int, position: Optional[int]) -> Lines:
+def deploy(names: Sequence[str], seconds: Optional[int], lines: int, position: Optional[str]) -> Lines:
+    """The position is the last line that was read, since trimming changes the lines' numbers."""
     written = (fs.read_text(layout.stored("history.jsonl")) or "").split("\n")[:-1]
     texts = []
-    for line in written[position or 0 :]:
+    start = len(written) - written[::-1].index(position) if position in written else 0
+    for line in written[start:]:
         try:
             entry = json.loads(line)
         except ValueError:
@@ -77,7 +80,7 @@ def deploy(names: Sequence[str], seconds: Optional[int], lines: int, position: O
         when = calendar.timegm(time.strptime(entry["time"], "%Y-%m-%dT%H:%M:%SZ"))
         if position is not None or seconds is None or when > time.time() - seconds:
             texts.append(_event(entry))
-    return {"lines": _last(texts, lines if position is None else MOST_LINES), "position": len(written)}
+    return {"lines": _last(texts, lines if position is None else MOST_LINES), "position": "".join(written[-1:])}
 
 
 def _last(texts: List[str], count: int) -> List[str]:

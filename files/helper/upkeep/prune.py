@@ -1,17 +1,20 @@
-"""What no live release, previous release or named link uses."""
+"""What no live release, way back or named link uses."""
 
 import os
 import re
 from contextlib import suppress
-from typing import List, Set
+from typing import List, Sequence, Set
 
-from ..core import fs, jobs, layout
+from ..core import fs, jobs, layout, lock
 from ..core.errors import Failure
 from ..core.typed import Progress, TypedDict
-from ..host import users
+from ..host import docker, users
 from ..serving import releases
+from ..serving.formats import ReleaseRecord
+from ..serving.releases import Service
 from ..store import images, roots, store, trees
-from . import opencode
+from ..switch import ways_back
+from . import opencode, predecessors
 
 UNFINISHED = ("downloads", "work")
 # All that jetfleet puts there is named by a checksum. Anything else is someone's own.
@@ -21,16 +24,21 @@ OURS = re.compile(r"([\w.-]+-)?([0-9a-f]{12}|[0-9a-f]{64})(\.new|\.old|\.part)?"
 class Leftover(TypedDict):
     path: str
     bytes: int
+    in_store: int
+    """The bytes that it frees on the store's disk."""
+    in_docker: int
+    """The most that it frees where Docker keeps its images. Images may share layers."""
 
 
-def observe() -> List[Leftover]:
+def observe(wanted: Sequence[str] = ()) -> List[Leftover]:
+    """`wanted` are the folders and the checksums of the downloads that a run is about to use."""
+    paths = [*folders(), *made(UNFINISHED)]
     # A download or build that is under way is not litter.
-    paths = made([*store.areas(), *(() if jobs.running() else UNFINISHED)])
-    for service in map(releases.Service, releases.names()):
-        known = {record["cache"] for record in service.records()}
-        names = [name for name in fs.names_in(service.caches) if name in known or OURS.fullmatch(name)]
-        paths += [os.path.join(service.caches, name) for name in names]
-    return [{"path": path, "bytes": fs.total_size(layout.stored(path))} for path in _unused(paths)]
+    if jobs.running():
+        paths = [path for path in folders() if not path.endswith(".new")]
+    names = {os.path.basename(path) for path in wanted}
+    paths = [path for path in paths if _finished_name(path) not in names]
+    return [_measured(path) for path in unused(paths)]
 
 
 def release_root(progress: Progress, link: str) -> None:
@@ -38,24 +46,91 @@ def release_root(progress: Progress, link: str) -> None:
     path = roots.observe()[link]
     roots.unlink(link)
     with suppress(Failure):  # with a damaged record, nobody can tell
-        remove(_unused([path] if path in made(store.areas()) else []))
+        remove([path] if path in made(store.areas()) else [])
 
 
-def made(areas: List[str]) -> List[str]:
+def folders() -> List[str]:
+    """The store's immutable folders, and the services' caches."""
+    paths = made(store.areas())
+    for service in map(Service, releases.names()):
+        known = {record["cache"] for record in service.records()}
+        names = [name for name in fs.names_in(service.caches) if name in known or OURS.fullmatch(name)]
+        paths += [os.path.join(service.caches, name) for name in names]
+    return paths
+
+
+def folders_of(release: ReleaseRecord) -> List[str]:
+    cache = [os.path.join(Service(release["service"]).caches, release["cache"])] if release["cache"] else []
+    return [*release["needs"], *cache]
+
+
+def made(areas: Sequence[str]) -> List[str]:
     paths = [os.path.join(area, name) for area in areas for name in fs.names_in(layout.stored(area))]
     return [path for path in paths if OURS.fullmatch(os.path.basename(path)) and _bears_our_mark(path)]
 
 
-def _unused(paths: List[str]) -> List[str]:
+def build_logs() -> List[str]:
+    names = fs.names_in(layout.stored("logs"))
+    return [name for name in names if name.endswith(".log") and OURS.fullmatch(name[: -len(".log")])]
+
+
+def unused(paths: List[str]) -> List[str]:
     installed = opencode.installed()
     used: Set[str] = {*roots.observe().values(), installed["path"] if installed else ""}
-    for service in map(releases.Service, releases.names()):
+    names = releases.names()
+    for service in map(Service, names):
         if service.has_our_unit() and not service.current():
             raise Failure(f"The record of what service {service.name} uses is damaged. Deploy first, then prune.")
-        for release in (service.current(), service.previous()) if service.is_deployed() else ():
-            if release:
-                used.update(release["needs"], [os.path.join(service.caches, release["cache"] or "")])
+    replaced = [Service(name).previous() for name in predecessors.of_last_switch()]
+    for release in [*ways_back.needed_releases(), *replaced]:
+        # A purge leaves nothing of a service that could still come back.
+        if release and release["service"] in names:
+            used.update(folders_of(release))
     return [path for path in paths if path not in used and not fs.mounts_in(layout.stored(path))]
+
+
+def remove(paths: List[str]) -> None:
+    """The board may have gone back by itself since they were listed, so it spares those that are in use by now."""
+    if paths:
+        with lock.switching():
+            delete(unused(paths))
+
+
+def delete(paths: List[str]) -> None:
+    # An image that is built on another has to go first.
+    for path in sorted(paths, key=lambda path: not path.startswith("images/derived-")):
+        if path.startswith("images/"):
+            images.remove(path)
+        folder = layout.stored(path)
+        store.set_strays_aside(folder)
+        fs.remove(trees.original_of(path))
+        # Half a folder may have lost its manifest, and would then be taken for someone's own.
+        if os.path.exists(os.path.join(folder, store.MANIFEST)) and not (_is_passing(path) or fs.mounts_in(folder)):
+            fs.remove(folder + ".old")
+            os.rename(folder, folder + ".old")
+            folder += ".old"
+        fs.remove(folder)
+
+
+def _measured(path: str) -> Leftover:
+    folder = layout.stored(path)
+    size = fs.total_size(folder) + fs.size_of(trees.original_of(path))
+    is_on_stores_disk = os.lstat(folder).st_dev == os.stat(layout.ROOT).st_dev
+    in_docker = images.size_of(path) if path.startswith("images/") and docker.is_running() else 0
+    return {
+        "path": path,
+        "bytes": size + in_docker,
+        "in_store": size if is_on_stores_disk else 0,
+        "in_docker": in_docker,
+    }
+
+
+def _finished_name(path: str) -> str:
+    return re.sub(r"\.(new|part)$", "", os.path.basename(path))
+
+
+def _is_passing(path: str) -> bool:
+    return path.endswith((".new", ".old"))
 
 
 def _bears_our_mark(path: str) -> bool:
@@ -64,15 +139,4 @@ def _bears_our_mark(path: str) -> bool:
         return len(os.path.basename(path)) >= 64
     if path.startswith("work/"):
         return os.lstat(layout.stored(path)).st_uid in users.our_numbers()
-    return path.endswith((".new", ".old")) or os.path.exists(layout.stored(path, store.MANIFEST))
-
-
-def remove(paths: List[str]) -> None:
-
-    # An image that is built on another has to go first.
-    for path in sorted(paths, key=lambda path: not path.startswith("images/derived-")):
-        if path.startswith("images/"):
-            images.remove(path)
-        store.set_strays_aside(layout.stored(path))
-        fs.remove(layout.stored(path))
-        fs.remove(trees.original_of(path))
+    return _is_passing(path) or os.path.exists(layout.stored(path, store.MANIFEST))

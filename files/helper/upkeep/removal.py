@@ -2,35 +2,48 @@
 
 import os
 from contextlib import suppress
-from typing import Dict, List
+from typing import Dict, List, Optional
 
-from ..core import fs, layout, systemd
+from ..core import fs, layout, lock, systemd
+from ..core.errors import Failure
 from ..core.typed import Progress, TypedDict
-from ..host import docker, users
-from ..serving import nginx, probation, readers, releases
+from ..host import disks, docker, users
+from ..serving import data_aside, data_copy, nginx, probation, readers, releases
 from ..serving.releases import Service
 from ..store import store
-from . import obstacles, prune
+from . import obstacles, predecessors, prune, tidying
 
 
-class Remains(TypedDict):
+class _WayBack(TypedDict, total=False):
+    kept_for: str
+    """The service whose way back needs this one's releases and account."""
+    has_data: bool
+
+
+class Remains(_WayBack):
     bytes: int
     mounts: List[str]
 
 
 def observe() -> Dict[str, Remains]:
     """The data of each service that has left anything."""
-    services = map(Service, releases.names())
-    return {
-        s.name: {"bytes": fs.total_size(s.home) if _is_own(s) else 0, "mounts": fs.mounts_in(s.home)} for s in services
-    }
+    successors = predecessors.of_any_switch()
+    return {name: _remains(Service(name), successors.get(name)) for name in releases.names()}
 
 
 def purge(progress: Progress, names: List[str]) -> None:
-    for service in map(Service, names):
-        fs.remove(service.home)
-        _forget(service)
-    readers.set_all()
+    with lock.switching():
+        returned = [name for name in names if Service(name).is_deployed()]
+        if returned:
+            raise Failure(f"The board has gone back to service {returned[0]} since the plan. Run again.")
+        needed = predecessors.of_any_switch()
+        for service in map(Service, names):
+            fs.remove(service.home)
+            data_copy.discard(service)
+            data_aside.delete(service)
+            if service.name not in needed:
+                _forget(service)
+        readers.set_all()
 
 
 def has_traces() -> bool:
@@ -43,17 +56,28 @@ def everything(progress: Progress) -> None:
     for service in map(Service, releases.names()):
         _forget(service)
     folders = obstacles.own_folders()
-    prune.remove(_stored())
-    logs = [name for name in fs.names_in(layout.stored("logs")) if prune.OURS.fullmatch(name[: -len(".log")])]
-    for name in (*obstacles.FILES, "tls", "originals", *(f"logs/{name}" for name in logs)):
+    prune.delete(_stored())
+    logs = [f"logs/{name}" for name in prune.build_logs()]
+    for name in (*obstacles.FILES, tidying.LEDGER, "tls", "originals", *logs):
         fs.remove(layout.stored(name))
     fs.remove(docker.CDI_DROP_IN)
+    fs.remove(disks.NOTE)
     for user in (nginx.USER, "jetfleet_build"):
         users.remove(user)
     for folder in (*folders, layout.ROOT, os.path.dirname(docker.CDI_DROP_IN)):
         with suppress(OSError):
             os.rmdir(folder)
     systemd.reload()
+
+
+def _remains(service: Service, successor: Optional[str]) -> Remains:
+    aside = data_aside.folder_of(service)
+    size = fs.total_size(aside) + (fs.total_size(service.home) if _is_own(service) else 0)
+    remains: Remains = {"bytes": size, "mounts": fs.mounts_in(service.home)}
+    if successor:
+        remains["kept_for"] = successor
+        remains["has_data"] = bool(fs.names_in(service.home) or fs.names_in(aside))
+    return remains
 
 
 def _stored() -> List[str]:
@@ -68,6 +92,6 @@ def _is_own(service: Service) -> bool:
 def _forget(service: Service) -> None:
     for path in (service.caches, service.folder):
         fs.remove(path)
-    if not fs.names_in(service.home):
+    if not (fs.names_in(service.home) or fs.names_in(data_aside.folder_of(service))):
         fs.remove(service.home)
         users.remove(service.user)
