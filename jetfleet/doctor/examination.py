@@ -41,7 +41,9 @@ def examine(visit: Visit) -> Examination:
         if not (device.settings.endpoint and isinstance(visit.platform(), HostError)):
             board = visit.board()
             verdicts += [*checks.release(board), *checks.toolkit(board, facts)]
-        if visit.tasks:
+        if facts["disk_trouble"]:
+            verdicts.append(Verdict.of_error("disk", facts["disk_trouble"]))
+        elif visit.tasks:
             findings = _findings(visit)
             changes = len({change for finding in findings for change in finding.changes})
             suits = Verdict("deploy", "ok", f"The settings suit this board. Changes to make: {changes}.")
@@ -78,6 +80,7 @@ def _findings(visit: Visit) -> list[Finding]:
         visit.outcome.note(plan.notes)
         if plan.error:
             raise plan.error
+    visit.make_room(plans)
     return [finding for plan in plans for finding in plan.findings]
 
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from urllib.parse import urlsplit
 
+from jetfleet.engine import room
 from jetfleet.engine.build_cache import BuildCache
 from jetfleet.engine.device import Device
 from jetfleet.engine.identify import facts_of
@@ -13,7 +14,7 @@ from jetfleet.engine.verdict import Level, Verdict
 from jetfleet.errors import HostError, Unreachable
 from jetfleet.files.helper.core import layout
 from jetfleet.files.helper.core.fs import human_size
-from jetfleet.files.helper.host import apt_rehearsal, gpu, health
+from jetfleet.files.helper.host import apt_rehearsal, docker, gpu, health
 from jetfleet.files.helper.store import blobs
 from jetfleet.inventory.target import some_of
 from jetfleet.jetson.platform import Platform
@@ -21,6 +22,10 @@ from jetfleet.link.wire import query
 from jetfleet.pins.origins import Blob
 
 DAY = 86400
+MORE_ROOM_FOR_IMAGES = {
+    "containerd": "Set root in /etc/containerd/config.toml to a larger disk; data-root does not move them.",
+    "vfs": "Give Docker a file system on which it can use overlay2; vfs copies every layer.",
+}
 
 
 class Preflight:
@@ -36,11 +41,11 @@ class Preflight:
 
         `earlier` are the findings of the operations before this one, which take their share of the disk first.
         """
-        needs, free = disk_needs([*earlier, *findings]), facts_of(self._answers)["free_disk"]
-        if disk_needs(findings) and sum(needs.values()) > free:
-            yield _full_disk(needs, free)
-            if not thorough:
-                return
+        every = [*earlier, *findings]
+        full = list(self._full_disks(every)) if disk_needs(findings) or _image_needs(findings) else []
+        yield from full
+        if full and not thorough:
+            return
         demands = [finding.resource.demands(finding.found) for finding in findings if finding.changes]
         to_install, needs_gpu = (
             sorted({name for each in demands for name in each.apt}),
@@ -56,12 +61,36 @@ class Preflight:
         if board and board.tensorrt and (needs_tensorrt or thorough):
             yield tensorrt(self._answers.to(query(gpu.tensorrt)), board.tensorrt, needs_tensorrt)
         if to_install:
-            yield self._apt(tuple(to_install), sum(needs.values()))
+            yield self._apt(tuple(to_install), every)
         yield from reach(self._device, addresses, "fail")
         for check in (check for each in demands for check in each.checks):
             yield from check(self._device)
 
-    def _apt(self, names: tuple[str, ...], in_store: int) -> Verdict:
+    def lacks_room(self, findings: Sequence[Finding]) -> bool:
+        if any(self._full_disks(findings)):
+            return True
+        demands = [finding.resource.demands(finding.found) for finding in findings if finding.changes]
+        to_install = tuple(sorted({name for each in demands for name in each.apt}))
+        return bool(to_install) and self._apt(to_install, findings).check == "disk"
+
+    def _full_disks(self, findings: Sequence[Finding]) -> Iterator[Verdict]:
+        freed = room.freed_by(findings)
+        needs = disk_needs(findings)
+        free = facts_of(self._answers)["free_disk"]
+        in_store = sum(item["in_store"] for item in freed)
+        if sum(needs.values()) > free + in_store:
+            found = f"The disk of {layout.ROOT} has {_shortfall(free, in_store, needs)}."
+            yield Verdict("disk", "fail", found, f"Free some of it, or mount a larger disk at {layout.ROOT}.")
+        images = _image_needs(findings)
+        disk = self._answers.to(query(docker.image_disk)) if images else None
+        in_docker = sum(item["in_docker"] for item in freed)
+        if disk and sum(images.values()) > disk["free"] + in_docker:
+            shortfall = _shortfall(disk["free"], in_docker, images)
+            found = f"Docker keeps images in {disk['folder']}, whose disk has {shortfall}."
+            fix = MORE_ROOM_FOR_IMAGES.get(disk["driver"], "Move data-root in daemon.json to a larger disk.")
+            yield Verdict("disk", "fail", found, fix)
+
+    def _apt(self, names: tuple[str, ...], findings: Sequence[Finding]) -> Verdict:
         try:
             if names not in self._installs:
                 self._installs[names] = self._device.call(apt_rehearsal.install, list(names))
@@ -70,8 +99,9 @@ class Preflight:
         except HostError as refusal:
             return Verdict.of_error("apt", refusal)
         size, disk = self._installs[names], self._device.call(apt_rehearsal.root_disk, layout.ROOT)
-        beside = in_store if disk["has_store"] else 0
-        if size + beside <= disk["free"]:
+        beside = sum(disk_needs(findings).values()) if disk["has_store"] else 0
+        freed = sum(item["in_store"] for item in room.freed_by(findings)) if disk["has_store"] else 0
+        if size + beside <= disk["free"] + freed:
             return Verdict("apt", "ok", f"apt can install {', '.join(names)}.")
         wanted = f"{human_size(size)} for {', '.join(names)}"
         wanted += f", and {human_size(beside)} under {layout.ROOT}" if beside else ""
@@ -92,17 +122,26 @@ class Preflight:
 
 def disk_needs(findings: Iterable[Finding]) -> dict[tuple[str, str], int]:
     """The bytes that the changes take, by each resource's key and name. Two operations may want the same one."""
-    changing = [finding for finding in findings if finding.changes]
-    sizes = {(f.resource.key, f.changes[0].resource): f.resource.demands(f.found).disk for f in changing}
+    sizes = {}
+    for finding in findings:
+        key, demands = finding.resource.key, finding.resource.demands(finding.found)
+        if finding.changes:
+            sizes[key, finding.changes[0].resource] = demands.disk
+        if demands.passing_disk:
+            sizes[key, key] = max(demands.passing_disk, sizes.get((key, key), 0))
     return {resource: size for resource, size in sizes.items() if size}
 
 
-def _full_disk(needs: dict[tuple[str, str], int], free: int) -> Verdict:
+def _image_needs(findings: Iterable[Finding]) -> dict[tuple[str, str], int]:
+    changing = [finding for finding in findings if finding.changes]
+    sizes = {(f.resource.key, f.changes[0].resource): f.resource.demands(f.found).image_disk for f in changing}
+    return {resource: size for resource, size in sizes.items() if size}
+
+
+def _shortfall(free: int, freed: int, needs: dict[tuple[str, str], int]) -> str:
     parts = ", ".join(f"{human_size(size)} for {name}" for (_, name), size in needs.items())
-    found = (
-        f"The disk of {layout.ROOT} has {human_size(free)} free; wanted {human_size(sum(needs.values()))} ({parts})."
-    )
-    return Verdict("disk", "fail", found, f"Run jetfleet prune, or mount a larger disk at {layout.ROOT}.")
+    unused = f" and {human_size(freed)} that no release uses" if freed else ""
+    return f"{human_size(free)} free{unused}; wanted {human_size(sum(needs.values()))} ({parts})"
 
 
 def same_board(others: list[str]) -> Verdict:

@@ -7,9 +7,10 @@ from functools import partial
 
 from pyinfra.api import Host
 
-from jetfleet.engine import preflight
+from jetfleet.engine import preflight, room
 from jetfleet.engine.context import Context, Scope
 from jetfleet.engine.device import Device
+from jetfleet.engine.exits import exits_as_errors
 from jetfleet.engine.identify import NoJetson, facts_of, identify
 from jetfleet.engine.peers import addresses_of
 from jetfleet.engine.report import Change, explained
@@ -18,6 +19,7 @@ from jetfleet.engine.run import Run
 from jetfleet.engine.survey import Answers, Choice, Finding, Plan, plans_for
 from jetfleet.errors import Blocked, HostError, RolledBack, Unreachable
 from jetfleet.files.helper.core import history
+from jetfleet.files.helper.upkeep import tidying
 from jetfleet.jetson.platform import Platform
 from jetfleet.settings.schema import Settings
 from jetfleet.text import fingerprint, printable
@@ -57,6 +59,8 @@ class Visit:
         self.preflight = preflight.Preflight(self.device, self.answers, run.builds)
         self._has_begun = False
         self._choice: Choice | None = None
+        self._wanted: set[str] = set()
+        """What any plan of this run has asked for, which is therefore not deleted as unused."""
 
     def board(self) -> Platform:
         board = identify(facts_of(self.answers))
@@ -69,6 +73,11 @@ class Visit:
             return self.board()
         except NoJetson as refusal:
             return refusal
+
+    def require_disks(self) -> None:
+        """With a disk absent, the board looks like a new one, and everything would be made again on the root disk."""
+        if trouble := facts_of(self.answers)["disk_trouble"]:
+            raise HostError(trouble)
 
     def context_of(self, task: Task, platform: Platform | HostError) -> Context:
         run, host = self.run, self.device.host
@@ -89,6 +98,7 @@ class Visit:
     def survey(self, tasks: Sequence[Task], choose: Choice | None = None) -> list[Plan]:
         """Compares the resources that `choose` picks. What is one task's trouble is in its plan, and is not raised."""
         board = self.platform()
+        self.require_disks()
         wanted = [partial(task.wants, self.context_of(task, board)) for task in tasks]
         plans = plans_for(wanted, self.answers, self.run.flags.verify, choose)
         for notes in (notes for plan in plans for notes in plan.notes):
@@ -107,6 +117,7 @@ class Visit:
             raise HostError(str(preflight.same_board(others)))
         jetson = board if isinstance(board, Platform) else None
         plans, earlier = self.survey(tasks, self._choice), list[Finding]()
+        self.make_room(plans)
         for task, plan in zip(tasks, plans, strict=True):
             task.plan, task.changes, self.device.settings = plan, plan.changes, task.settings
             verdicts = self.preflight.before(jetson, plan.findings, earlier) if plan.changes else ()
@@ -116,6 +127,17 @@ class Visit:
         self.outcome.free_disk = facts_of(self.answers)["free_disk"]
         self.outcome.disk_needed = sum(preflight.disk_needs(earlier).values())
         return plans
+
+    def make_room(self, plans: Sequence[Plan]) -> None:
+        """Puts what `prune` would delete in front of the first plan for which a disk is too full."""
+        self._wanted |= room.wanted_by(finding for plan in plans for finding in plan.findings)
+        so_far: list[Finding] = []
+        for plan in plans:
+            so_far += plan.findings
+            if plan.changes and self.preflight.lacks_room(so_far):
+                if freeing := room.to_make(self.answers, self._wanted):
+                    plan.findings.insert(0, freeing)
+                return
 
     def replan(self, task: Task) -> Plan:
         (plan,) = self.plan([task])
@@ -198,6 +220,7 @@ class Visit:
                 with suppress(*([HostError] if error else [])):
                     self.device.revive()
                     self.device.call(history.end, self.run.origin.record, said)
+                    self._tidy()
         finally:
             self.close()
 
@@ -211,7 +234,8 @@ class Visit:
         self.outcome.error = None
         try:
             try:
-                yield
+                with exits_as_errors():
+                    yield
             except Exception as error:
                 self.end(error)
                 raise
@@ -229,6 +253,8 @@ class Visit:
 
     def _apply_each(self, task: Task, findings: list[Finding], done: list[Change]) -> Change | None:
         """Returns the change after which the rest has to be planned again, if there is one."""
+        for finding in findings:
+            finding.resource.prepare(self.device)
         has_changed = False
         for finding in findings:
             resource, found, changes = finding.resource, finding.found, finding.changes
@@ -248,7 +274,12 @@ class Visit:
                     return changes[0]
         return None
 
+    def _tidy(self) -> None:
+        if self.device.is_locked:
+            self.device.call(tidying.after_run, sorted(self._wanted), self.outcome.reached_switch)
+
     def _record(self, event: str) -> None:
+        self.require_disks()
         changes = [change.printable(self.run.secrets) for change in self.outcome.changes]
         listed = [history.ListedChange(resource=c.resource, reason=c.reason, is_release=c.is_release) for c in changes]
         settings = self.tasks[-1].settings if self.tasks else self.device.settings

@@ -19,6 +19,7 @@ from jetfleet.engine.visit import Task, Visit
 from jetfleet.errors import Blocked, HostError, NoAnswer
 from jetfleet.files.helper.core import calls, fs, history, jobs, lock, process
 from jetfleet.files.helper.host import board, gpu, health
+from jetfleet.files.helper.upkeep import prune, tidying
 from jetfleet.link.wire import query
 from jetfleet.pins.pins import Pins
 from jetfleet.rollout.program import Program
@@ -36,6 +37,7 @@ class FakeBoard:
 
     def __init__(self):
         self.files, self.requests, self.events, self.sessions, self.gpu_trouble = {}, [], [], 0, None
+        self.leftovers = []
         self.functions = {
             board.observe: lambda: facts(free_disk=1000, boot="one", format=1),
             calls.batch: lambda batch: [self.run(call) for call in batch],
@@ -48,6 +50,9 @@ class FakeBoard:
             jobs.running: list,
             lock.acquire: lambda *_: self.events.append("locked"),
             process.now: lambda: ["one", 0],
+            prune.observe: lambda wanted: [item for item in self.leftovers if item["path"] not in wanted],
+            prune.remove: lambda paths: self.events.append(f"pruned {' '.join(paths)}"),
+            tidying.after_run: lambda wanted, has_switched: None,
         }
 
     def read(self, path):

@@ -1,6 +1,5 @@
 """Container images, by where they come from."""
 
-import posixpath
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,11 +9,11 @@ from pathlib import Path
 from jetfleet import cache
 from jetfleet.engine.connection import Job
 from jetfleet.engine.device import Device
-from jetfleet.engine.report import Change
-from jetfleet.engine.resource import Resource
+from jetfleet.engine.resource import Demands, Resource
 from jetfleet.errors import HostError
 from jetfleet.files.helper.core.fs import human_size
 from jetfleet.files.helper.host import docker
+from jetfleet.files.helper.serving import volumes
 from jetfleet.files.helper.store import images
 from jetfleet.link.wire import Query, query
 from jetfleet.operations.resources.host.docker import Docker
@@ -28,10 +27,6 @@ from jetfleet.text import fingerprint
 
 # Layers are held packed until they are unpacked, to about twice that size.
 DISK_FOR_EACH_BYTE = 3
-MORE_ROOM = {
-    "containerd": "set root in /etc/containerd/config.toml to a larger disk; data-root does not move them",
-    "vfs": "give Docker a file system on which it can use overlay2; vfs copies every layer",
-}
 
 
 @dataclass(frozen=True)
@@ -60,10 +55,10 @@ class Image(StoredFolder[docker.ImageDisk | None]):
 
     @property
     def volumes(self) -> tuple[str, ...]:
-        paths = [posixpath.normpath(f"/{path}".replace("//", "/")) for path in self.declared]
-        for path in (path for path in paths if not re.fullmatch(r"(/[\w .+@-]+)+", path)):
-            raise HostError(f"{self.name} has the volume {path!r}, whose name jetfleet cannot keep data under.")
-        return tuple(path for path in paths if path != "/tmp")
+        paths = volumes.kept(self.declared)
+        if odd := [path for path in paths if not re.fullmatch(r"(/[\w .+@-]+)+", path)]:
+            raise HostError(f"{self.name} has the volume {odd[0]!r}, whose name jetfleet cannot keep data under.")
+        return tuple(paths)
 
     def prerequisites(self) -> list[Resource]:
         return [Docker()]
@@ -96,18 +91,23 @@ class RegistryImage(Image):
     def observe_extra(self) -> Query[docker.ImageDisk | None]:
         return query(docker.image_disk)
 
-    def compare(self, found: FoundFolder[docker.ImageDisk | None]) -> list[Change]:
-        if found.is_missing and (disk := found.extra):
-            sizes, driver = [file.size or 0 for file in self.pin.files], disk["driver"]
-            # With vfs, each layer holds a copy of all below it.
-            needed = DISK_FOR_EACH_BYTE * sum(accumulate(sizes) if driver == "vfs" else sizes)
-            if needed > disk["free"]:
-                raise HostError(
-                    f"Docker keeps images in {disk['folder']}, whose disk has {human_size(disk['free'])} free; "
-                    f"wanted {human_size(needed)} for {self.name}.\n"
-                    f"Run jetfleet prune, or {MORE_ROOM.get(driver, 'move data-root in daemon.json to a larger disk')}."
-                )
-        return super().compare(found)
+    def demands(self, found: FoundFolder[docker.ImageDisk | None]) -> Demands:
+        if not (found.is_missing and found.extra):
+            return Demands()
+        sizes = [file.size or 0 for file in self.pin.files]
+        # With vfs, each layer holds a copy of all below it.
+        layers = accumulate(sizes) if found.extra["driver"] == "vfs" else sizes
+        return Demands(image_disk=DISK_FOR_EACH_BYTE * sum(layers))
+
+    def apply(self, device: Device, found: FoundFolder[docker.ImageDisk | None]) -> None:
+        """Docker may not have been running when the plan was made, and pruned images may have shared their layers."""
+        needed = self.demands(found).image_disk
+        if found.extra and needed > found.extra["free"]:
+            raise HostError(
+                f"Docker keeps images in {found.extra['folder']}, whose disk has {human_size(found.extra['free'])} "
+                f"free; wanted {human_size(needed)} for {self.name}.\nRun jetfleet doctor."
+            )
+        super().apply(device, found)
 
     def create(self, device: Device) -> None:
         if device.settings.delivery == "device":

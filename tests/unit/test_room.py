@@ -1,0 +1,77 @@
+"""A deploy that lacks disk frees what `prune` would, and a board whose disk is absent is left alone."""
+
+import pytest
+
+from jetfleet.engine.resource import Demands
+from jetfleet.files.helper.host import board, docker
+from jetfleet.operations.resources.store.folder import FoundFolder
+from tests.unit import test_engine
+from tests.unit.boards import facts
+from tests.unit.test_compare import IMAGE
+from tests.unit.test_engine import File, deploy, plan
+
+fake, visit = test_engine.fake, test_engine.visit
+
+
+def leftover(path, in_store=0, in_docker=0):
+    return {"path": path, "bytes": in_store + in_docker, "in_store": in_store, "in_docker": in_docker}
+
+
+def test_what_is_freed_is_in_the_plan_and_goes_first(fake, visit):
+    fake.leftovers = [leftover("models/old", 600), leftover("models/staged", 600)]
+    fake.files["models/staged"] = "wanted"
+    outcome = deploy(visit, lambda context: [File("a", asks=Demands(disk=1500)), File("models/staged")])
+    assert [(change.sign, change.resource) for change in outcome.changes] == [("-", "models/old"), ("~", "a")]
+    assert fake.events == ["locked", "started", "pruned models/old", "finished"]
+
+
+def test_nothing_is_freed_while_there_is_room(fake, visit):
+    fake.leftovers = [leftover("models/old", 600)]
+    assert len(deploy(visit, lambda context: [File("a", asks=Demands(disk=900))]).changes) == 1
+
+
+def test_nothing_is_freed_if_it_would_not_be_enough(fake, visit):
+    fake.leftovers = [leftover("models/old", 600), leftover("images/old", in_docker=9000)]
+    error = deploy(visit, lambda context: [File("a", asks=Demands(disk=2000))]).error
+    assert "1.0 kB free and 600 bytes that no release uses; wanted 2.0 kB" in error and fake.events == []
+
+
+def test_what_a_later_operation_needs_is_not_freed(fake, visit):
+    fake.leftovers = [leftover("models/old", 600), leftover("models/later", 600)]
+    first, _ = plan(visit, [File("a", asks=Demands(disk=1500))], [File("models/later")])
+    assert [change.resource for change in first.changes] == ["models/old", "a"]
+
+
+def test_more_is_not_freed_than_was_confirmed(fake, visit):
+    fake.leftovers = [leftover("models/old", 600)]
+    wants = [File("a", asks=Demands(disk=1500))]
+    outcome = deploy(visit, lambda context: wants, lambda: fake.leftovers.append(leftover("models/other", 1)))
+    assert "has grown" in outcome.error and fake.events == ["locked"]
+
+
+@pytest.mark.parametrize(("freed", "fits"), [(0, False), (500, True)])
+def test_images_are_freed_for_an_image(fake, visit, freed, fits):
+    fake.functions[docker.image_disk] = lambda: {"folder": "/d", "free": 600, "driver": "overlay2"}
+    fake.leftovers = [leftover("images/old", in_docker=freed)]
+    (planned,) = plan(visit, [File("a", asks=Demands(image_disk=500)), File("b", asks=Demands(image_disk=500))])
+    assert planned.error is None if fits else "Docker keeps images in /d" in str(planned.error)
+
+
+def test_image_takes_more_with_vfs():
+    drivers = ("overlay2", "vfs")
+    plain, vfs = (IMAGE.demands(FoundFolder(None, {"folder": "/d", "free": 0, "driver": each})) for each in drivers)
+    assert plain.image_disk <= 600 < vfs.image_disk
+
+
+def test_room_for_a_copy_of_the_data_is_asked_for(fake, visit):
+    fake.files["copy"] = "wanted"
+    (planned,) = plan(visit, [File("a", asks=Demands(disk=600)), File("copy", asks=Demands(passing_disk=600))])
+    assert "wanted 1.2 kB" in str(planned.error)
+
+
+def test_board_whose_disk_goes_at_the_prompt_is_not_written_to(fake, visit):
+    def unplug():
+        fake.functions[board.observe] = lambda: facts(boot="one", format=1, disk_trouble="The disk is not mounted.")
+
+    assert deploy(visit, lambda context: [File("a")], unplug).error == "The disk is not mounted."
+    assert fake.files == {} and fake.events == ["locked"]
