@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 RUNS_KEPT = 50
+MOST_BYTES = 4 << 20
 
 
 class HostLogs:
@@ -25,3 +26,6 @@ class HostLogs:
                 shutil.rmtree(old, ignore_errors=True)
         with self.path(host).open("a", encoding="utf-8") as log:
             log.writelines(f"{time.strftime('%H:%M:%S')} {line}\n" for line in text.splitlines())
+        if self.path(host).stat().st_size > MOST_BYTES:
+            later_half = self.path(host).read_bytes()[-MOST_BYTES // 2 :]
+            self.path(host).write_bytes(later_half.partition(b"\n")[2])
