@@ -66,12 +66,13 @@ class Preflight:
         for check in (check for each in demands for check in each.checks):
             yield from check(self._device)
 
-    def lacks_room(self, findings: Sequence[Finding]) -> bool:
-        if any(self._full_disks(findings)):
+    def lacks_room(self, findings: Sequence[Finding], earlier: Sequence[Finding]) -> bool:
+        every = [*earlier, *findings]
+        if any(self._full_disks(every)):
             return True
         demands = [finding.resource.demands(finding.found) for finding in findings if finding.changes]
         to_install = tuple(sorted({name for each in demands for name in each.apt}))
-        return bool(to_install) and self._apt(to_install, findings).check == "disk"
+        return bool(to_install) and self._apt(to_install, every).check == "disk"
 
     def _full_disks(self, findings: Sequence[Finding]) -> Iterator[Verdict]:
         freed = room.freed_by(findings)
@@ -80,7 +81,8 @@ class Preflight:
         in_store = sum(item["in_store"] for item in freed)
         if sum(needs.values()) > free + in_store:
             found = f"The disk of {layout.ROOT} has {_shortfall(free, in_store, needs)}."
-            yield Verdict("disk", "fail", found, f"Free some of it, or mount a larger disk at {layout.ROOT}.")
+            first = "Free more of it" if freed else "Run jetfleet prune"
+            yield Verdict("disk", "fail", found, f"{first}, or mount a larger disk at {layout.ROOT}.")
         images = _image_needs(findings)
         disk = self._answers.to(query(docker.image_disk)) if images else None
         in_docker = sum(item["in_docker"] for item in freed)

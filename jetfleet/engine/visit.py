@@ -61,6 +61,7 @@ class Visit:
         self._choice: Choice | None = None
         self._wanted: set[str] = set()
         """What any plan of this run has asked for, which is therefore not deleted as unused."""
+        self._may_free: set[Change] = set()
 
     def board(self) -> Platform:
         board = identify(facts_of(self.answers))
@@ -131,13 +132,17 @@ class Visit:
     def make_room(self, plans: Sequence[Plan]) -> None:
         """Puts what `prune` would delete in front of the first plan for which a disk is too full."""
         self._wanted |= room.wanted_by(finding for plan in plans for finding in plan.findings)
-        so_far: list[Finding] = []
+        earlier: list[Finding] = []
         for plan in plans:
-            so_far += plan.findings
-            if plan.changes and self.preflight.lacks_room(so_far):
-                if freeing := room.to_make(self.answers, self._wanted):
+            if plan.changes and self.preflight.lacks_room(plan.findings, earlier):
+                freeing = room.to_make(self.answers, self._wanted)
+                if freeing and not self._has_begun:
+                    self._may_free.update(freeing.changes)
+                # Once the run is under way, no plan is shown any more.
+                if freeing and self._may_free.issuperset(freeing.changes):
                     plan.findings.insert(0, freeing)
                 return
+            earlier += plan.findings
 
     def replan(self, task: Task) -> Plan:
         (plan,) = self.plan([task])

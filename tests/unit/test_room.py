@@ -2,8 +2,10 @@
 
 import pytest
 
-from jetfleet.engine.resource import Demands
+from jetfleet.engine.resource import Demands, Later
+from jetfleet.files.helper.core import fs
 from jetfleet.files.helper.host import board, docker
+from jetfleet.link.wire import query
 from jetfleet.operations.resources.store.folder import FoundFolder
 from tests.unit import test_engine
 from tests.unit.boards import facts
@@ -47,6 +49,15 @@ def test_more_is_not_freed_than_was_confirmed(fake, visit):
     wants = [File("a", asks=Demands(disk=1500))]
     outcome = deploy(visit, lambda context: wants, lambda: fake.leftovers.append(leftover("models/other", 1)))
     assert "has grown" in outcome.error and fake.events == ["locked"]
+
+
+def test_nothing_is_freed_for_a_need_that_shows_only_during_the_run(fake, visit):
+    def then(name):
+        return [File("first", "second", replans=True), *([File(name, asks=Demands(disk=1500))] if name else [])]
+
+    fake.leftovers = [leftover("models/old", 600)]
+    outcome = deploy(visit, lambda context: [Later(query(fs.read_text, "first"), then)])
+    assert "Run jetfleet prune" in outcome.error and "pruned models/old" not in fake.events
 
 
 @pytest.mark.parametrize(("freed", "fits"), [(0, False), (500, True)])

@@ -116,7 +116,8 @@ def restore(service: Service, switch: str) -> Optional[str]:
         return "Its data is as it was before." if record["changed"] else None
     folder = data_aside.folder_of(service)
     count = len(fs.names_in(folder))
-    said = f"Its data is as it was before. What the failed release wrote is in {record['aside']}."
+    size = fs.human_size(copying.bytes_on_disk(record["aside"]))
+    said = f"Its data is as it was before. What the failed release wrote ({size}) is in {record['aside']}."
     if count > 1:
         said += f" {count} failed releases have left {fs.human_size(copying.bytes_on_disk(folder))} in {folder}."
     return said
