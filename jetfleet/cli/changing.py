@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from jetfleet.cli import options, start
-from jetfleet.errors import HostError
+from jetfleet.errors import HostError, InventoryError
 
 
 @click.command()
@@ -47,6 +47,9 @@ def plan(**given: Any) -> int:
     help="How long a canary's new release is watched.",
 )
 @click.option("--retry", is_flag=True, help="Try a release again that a board has gone back from.")
+@click.option(
+    "--allow-older", is_flag=True, help="Deploy from an older commit or lock file than the one which deployed."
+)
 @options.ignore_unreachable
 @click.option("--reboot", is_flag=True, help="Reboot the boards whose system settings need it, wave by wave.")
 @click.option("--watch", is_flag=True, help="Keep running, and bring each board up to date when it comes back.")
@@ -105,23 +108,30 @@ def rollback(
     canary: bool,
     **given: Any,
 ) -> int:
-    """Undo the last deploy, with no download or build.
+    """Undo the last change, with no download or build.
 
     \b
     Example: jetfleet rollback inventory/fleet.yml --limit orin-07
     """
     runner = start.runner(**given, must_ask=not yes)
-    from jetfleet.operations.resources.serving.undo import Past, Undo
+    from jetfleet.operations.resources.serving import last_change
+    from jetfleet.operations.resources.serving.undo import Undo, past_of
     from jetfleet.text import printable
 
     pace = start.pace(batch, max_failures, canary)
-    pasts = runner.visit(lambda visit: Past.of(visit.device))
-    undo = Undo.choose(list(pasts.values()), goal, service)
-    if pasts and not undo:
-        raise HostError(f"No board that answered has a deploy{' of ' * bool(service)}{', '.join(service)} to undo.")
-    if undo:
-        runner.console.print(f"{'Going back to' if goal else 'Undoing'} run {printable(undo.run)}.")
-    return runner.change(pace, undo or (lambda context: []), success="rolled_back")
+    pasts = runner.visit(past_of)
+    if not pasts:
+        return runner.change(pace, lambda context: [], success="rolled_back")
+    own = {name: past.inventory.services for name, past in pasts.items()}
+    unknown = sorted(set(service).difference(*own.values()))
+    if unknown and len(pasts) == len(runner.names):
+        raise InventoryError(f"--service {unknown[0]} is no service of these hosts. Name it in the inventory first.")
+    choice = last_change.all_after(pasts, goal, service) if goal else last_change.last_change(pasts, service)
+    if not choice:
+        subject = f"a deploy of {', '.join(service)}" if service else "a deploy"
+        raise HostError(f"No board that answered has {subject} to undo.")
+    runner.console.print(printable(choice.headline))
+    return runner.change(pace, Undo(choice, own), success="rolled_back")
 
 
 @click.command()

@@ -20,6 +20,7 @@ STYLES = {
     "drifted": "yellow",
     "changed": "green",
     "rolled_back": "magenta",
+    "incomplete": "red",
     "held": "magenta",
     "failed": "red",
     "unreachable": "red",
@@ -77,9 +78,12 @@ def plan(console: Console, outcomes: dict[str, Outcome], diff: bool) -> None:
     for hold, names in _grouped(outcomes, lambda o: [o.hold] if o.hold and not o.error else []):
         hang(console, Text("held: ", STYLES["held"]), listed(names), "bold")
         hang(console, Text("  "), hold)
+    for remainder, names in _grouped(outcomes, lambda o: [o.remainder] if o.remainder and not o.error else []):
+        hang(console, Text("incomplete: ", STYLES["incomplete"]), listed(names), "bold")
+        hang(console, Text("  "), remainder)
     errors(console, outcomes)
     words = {"drifted": "to change", "skipped": "without jetfleet settings"}
-    counts = Counter[str]("held" if o.held and o.status == "converged" else o.status for o in outcomes.values())
+    counts = Counter(map(_planned_status, outcomes.values()))
     tally = ", ".join(f"{counts[status]} {words.get(status, status)}" for status in STYLES if counts[status])
     hang(console, Text(f"{hosts(len(outcomes))}: "), f"{tally}.")
 
@@ -121,6 +125,14 @@ def as_table(titles: list[str], rows: Iterable[Iterable[object]]) -> Table:
     for row in rows:
         grid.add_row(*(c if isinstance(c, Text) else Text("-" if c is None else printable(str(c))) for c in row))
     return grid
+
+
+def _planned_status(outcome: Outcome) -> str:
+    if outcome.status == "converged" and outcome.held:
+        return "held"
+    if outcome.status == "converged" and outcome.not_undone:
+        return "incomplete"
+    return outcome.status
 
 
 def _budget(outcome: Outcome) -> str:

@@ -16,6 +16,8 @@ Entry = tuple[str, str]
 """A section of the settings and a name in it, such as ("services", "chat")."""
 Holds = dict[tuple[str, str], str]
 """By service and mark of a change: a host that is held from it."""
+WHOLE_BOARD = "whole board"
+"""In `Holds`, this and a host's name give the reason why none of its services gets a new release."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Flags:
     verify: bool = False
     reboot: bool = False
     retry: bool = False
+    allow_older: bool = False
     reads_secrets: bool = False
     """Whether a secret that cannot be read stops the run."""
     pins_up_front: bool = False

@@ -3,7 +3,7 @@
 import time
 import traceback
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -12,13 +12,16 @@ from jetfleet.files.helper.core.fs import human_size
 from jetfleet.memory.budget import Budget
 from jetfleet.text import printable
 
-Status = Literal["converged", "drifted", "changed", "rolled_back", "held", "failed", "unreachable", "skipped"]
+Status = Literal[
+    "converged", "drifted", "changed", "rolled_back", "incomplete", "held", "failed", "unreachable", "skipped"
+]
 EVERYTHING = "*"
 LISTS = (
     "warnings",
     "left",
     "held",
     "replaces_newer",
+    "not_undone",
     "not_compared",
     "serving",
     "starting",
@@ -66,6 +69,12 @@ class Notes:
     """To be masked from now on."""
     held: Sequence[str] = ()
     replaces_newer: Sequence[str] = ()
+    """Each way in which this checkout is older than the one that deployed."""
+    not_undone: Sequence[str] = ()
+    """What a rollback has to leave as it is."""
+    wanted: Mapping[str, str] = field(default_factory=dict)
+    """A digest of each service as the settings have it, without its secrets."""
+    wanted_secrets: Mapping[str, str] = field(default_factory=dict)
     not_compared: Sequence[str] = ()
     serving: Sequence[str] = ()
     starting: Sequence[str] = ()
@@ -111,6 +120,7 @@ class Outcome:
     held: list[str] = field(default_factory=list)
     left: list[str] = field(default_factory=list)
     replaces_newer: list[str] = field(default_factory=list)
+    not_undone: list[str] = field(default_factory=list)
     not_compared: list[str] = field(default_factory=list)
 
     def note(self, notes: Sequence[Notes]) -> None:
@@ -132,13 +142,22 @@ class Outcome:
             self.status, self.is_off = "unreachable", isinstance(error, NoAnswer) and not self.reached_switch
         self.error = explained(error)
 
+    def conclude(self, success: Status) -> None:
+        """Gives the status that a command ends with. `success` is its word for a host that it has changed."""
+        if self.status == success and self.error:
+            self.status = "failed"
+        elif self.status in ("changed", "converged") and self.not_undone:
+            self.status, self.error = "incomplete", self.remainder
+        elif self.status == "changed":
+            self.status = success
+
     def make_printable(self, secrets: set[str]) -> None:
         def clean(text: str) -> str:
             return printable(text, secrets)
 
         self.changes = [change.printable(secrets) for change in self.changes]
         self.board = self.board and printable(self.board)
-        for texts in (self.warnings, self.pending_reboot, self.left, self.held, self.replaces_newer):
+        for texts in (self.warnings, self.pending_reboot, self.left, self.held, self.replaces_newer, self.not_undone):
             texts[:] = map(clean, texts)
         self.answers = {name: clean(" ".join(answer.split())) for name, answer in self.answers.items()}
         self.error = self.error and clean(self.error)
@@ -146,7 +165,19 @@ class Outcome:
     @property
     def notices(self) -> list[str]:
         unread = f"Not compared, as these secrets cannot be read here: {', '.join(self.not_compared)}."
-        return [*self.warnings, *self.replaces_newer, *([unread] if self.not_compared else [])]
+        older = self.replaces_newer if self.changes else []
+        return [*self.warnings, *older, *([unread] if self.not_compared else [])]
+
+    @property
+    def remainder(self) -> str | None:
+        if not self.not_undone:
+            return None
+        return "\n".join(
+            [
+                *(f"A rollback cannot undo the change to {name}." for name in self.not_undone),
+                "Put the earlier settings back and deploy. --service and --to reach the releases of earlier deploys.",
+            ]
+        )
 
     @property
     def hold(self) -> str | None:

@@ -12,7 +12,12 @@ from .typed import TypedDict
 RECENT_BYTES = 1 << 21
 
 
-class RunRecord(TypedDict):
+class _RunOptions(TypedDict, total=False):
+    inventory: str
+    """The name of its file with no suffix. A run of an earlier jetfleet has none."""
+
+
+class RunRecord(_RunOptions):
     run: str
     order: float
     when: str
@@ -48,6 +53,7 @@ class Entry(Event, total=False):
     order: float
     when: str
     command: str
+    inventory: str
     commit: Optional[str]
     is_edited: bool
 

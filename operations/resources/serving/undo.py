@@ -1,118 +1,90 @@
-"""Which run a rollback undoes, and what that comes to on each board."""
+"""What a rollback wants of each board."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from jetfleet.engine import older
 from jetfleet.engine.context import Context
-from jetfleet.engine.device import Device
+from jetfleet.engine.report import Notes
 from jetfleet.engine.resource import Later, Part
-from jetfleet.errors import HostError, InventoryError
-from jetfleet.files.helper.core import history
+from jetfleet.engine.visit import Visit
+from jetfleet.errors import HostError
+from jetfleet.files.helper.core import deploys, history
+from jetfleet.files.helper.core.deploys import Deploy
 from jetfleet.files.helper.serving import services as on_board
 from jetfleet.files.helper.serving.formats import Milestone
-from jetfleet.files.helper.serving.timeline import UNRECORDED
 from jetfleet.link.wire import both, query
 from jetfleet.memory.budget import room_on
 from jetfleet.operations.resources.serving import aims, records
 from jetfleet.operations.resources.serving.aims import Aim
+from jetfleet.operations.resources.serving.last_change import Choice, Inventory, Past, Timelines, named_services
 from jetfleet.operations.resources.serving.service_set import ServiceSet
 from jetfleet.operations.resources.serving.standing import Standings
-from jetfleet.settings.schema import Settings
+from jetfleet.settings.schema import ServiceSettings
 from jetfleet.settings.secrets import Secret
 
-FORWARD = ("deploy", "remove")
 
-
-@dataclass(frozen=True)
-class Past:
-    """One board's."""
-
-    entries: list[history.Entry]
-    services: dict[str, on_board.Past]
-
-    @classmethod
-    def of(cls, device: Device) -> "Past":
-        return cls(*device.ask(both(query(history.read), query(on_board.past))))
-
-    def steps(self, services: tuple[str, ...] = ()) -> Iterator[Milestone]:
-        for name, service in self.services.items():
-            yield from (step for step in service["timeline"] if step["run"] and name in (services or [name]))
-
-    def deploys(self, services: tuple[str, ...]) -> Iterator[Milestone | history.Entry]:
-        """A deploy that failed or was cut short counts too, or the undo would hit the good one before it."""
-        yield from (step for step in self.steps(services) if step.get("command", "deploy") in FORWARD)
-        for entry in (entry for entry in self.entries if entry.get("command") in FORWARD):
-            releases = {change["resource"] for change in entry.get("changes", ()) if change.get("is_release")}
-            if {f"service {name}" for name in services} & releases or (
-                not services and entry.get("is_repair") is False
-            ):
-                yield entry
+def past_of(visit: Visit) -> Past:
+    visit.require_disks()
+    recorded, (entries, services) = visit.device.ask(
+        both(query(deploys.read), both(query(history.read), query(on_board.past)))
+    )
+    timelines = {name: service["timeline"] for name, service in services.items()}
+    named = Inventory(visit.run.origin.inventory, named_services(visit.device.settings))
+    # Where the deploy file could not be run to its end, the board's record tells which services it has had.
+    own = [deploy for deploy in recorded if deploy["run"]["inventory"] == named.name]
+    possible = {name for deploy in own for name in deploy["services"]} if recorded else set(timelines)
+    uncertain = {name for name in possible if not visit.run.peers.is_certain(visit.device.name, name)}
+    return Past(replace(named, services=named.services | uncertain), timelines, recorded, entries)
 
 
 @dataclass(frozen=True)
 class Undo:
-    """Of one run, or with `is_goal`, of all that came after it."""
-
-    run: str
-    order: float
-    is_goal: bool
-    services: tuple[str, ...]
-    earlier: frozenset[str | None] = frozenset()
-    """Where switches were not recorded: the releases that some board has left. A board on one missed that deploy."""
-
-    @classmethod
-    def choose(cls, pasts: list[Past], goal: str | None, services: tuple[str, ...]) -> "Undo | None":
-        if goal:
-            known = [entry["order"] for past in pasts for entry in past.entries if entry.get("run") == goal]
-            known += [step["order"] for past in pasts for step in past.steps() if step["run"] == goal]
-            if not known:
-                raise InventoryError(f"No board that answered knows the run {goal}. jetfleet history lists the runs.")
-            return cls(goal, known[0], True, services)
-        last = max(
-            (run for past in pasts for run in past.deploys(services)), key=lambda run: run["order"], default=None
-        )
-        timelines = [service["timeline"] for past in pasts for service in past.services.values()]
-        left = {steps[0]["release"] for steps in timelines if steps[1:] and steps[1]["run"] == UNRECORDED}
-        return cls(str(last["run"]), last["order"], False, services, frozenset(left)) if last else None
+    choice: Choice
+    services: Mapping[str, frozenset[str]] | None = None
+    """This inventory's, by host. With None, all that the chosen runs have switched are."""
+    setup: str | None = None
 
     def __call__(self, context: Context) -> list[Part]:
-        return [Later(both(Standings.observe(), query(on_board.past)), lambda found: self._parts(context, *found))]
+        found = both(Standings.observe(), both(query(on_board.past), query(deploys.read)))
+        return [Later(found, lambda answers: self._parts(context, answers[0], *answers[1]))]
 
-    def _parts(self, context: Context, now: Standings, past: dict[str, on_board.Past]) -> Iterator[Part]:
+    def _parts(
+        self, context: Context, now: Standings, past: dict[str, on_board.Past], recorded: list[Deploy]
+    ) -> Iterator[Part]:
         yield now.notes
+        if self.services is not None and context.host not in self.services:
+            raise HostError("It did not answer when the last change was worked out.\nRun the rollback again.")
         timelines = {name: service["timeline"] for name, service in past.items()}
-        goals = {name: goal for name, steps in timelines.items() if (goal := self._goal(name, steps))}
-        # A rename is undone whole, also where the old name was no longer deployed.
-        for name in list(goals):
-            lender = timelines[name][-1].get("data_from")
-            goals |= {lender: timelines[lender][-1]} if lender and lender in timelines and lender not in goals else {}
+        own = frozenset(timelines) if self.services is None else self.services[context.host]
+        wanted = own.intersection(self.choice.services or own)
+        self.choice.require_way_back(wanted, timelines, recorded)
+        goals = self.choice.goals(timelines)
         holders = {name: _holder(name, goal, timelines) for name, goal in goals.items()}
-        named = {name for pair in holders.items() if set(pair) & set(self.services or pair) for name in pair}
-        chosen = {
-            name: _aim(context.settings, name, holders[name], goals[name], past, now) for name in goals if name in named
-        }
+        # The two names of a renamed service go back together, whichever of them the inventory has now.
+        pairs = [pair for pair in holders.items() if wanted.intersection(pair)]
+        taken = {name for pair in pairs for name in pair}
+        yield Notes(not_undone=self._not_undone(context.host, set(goals) - taken, timelines))
+        chosen = {name: _aim(context, name, holders[name], goals[name], past, now) for name in goals if name in taken}
         for name, holder in holders.items():
             is_given_up = holder != name and not (goals.get(holder) or timelines[holder][-1])["release"]
             if name in chosen and is_given_up and now[holder].has_data and not now[name].is_deployed:
                 chosen[name] = replace(chosen[name] or Aim(name, is_undo=True), data_from=holder)
         if now:
-            yield ServiceSet(tuple(filter(None, chosen.values())), now, room=room_on(context.board))
+            going_back = tuple(replace(aim, setup=self.setup) for aim in chosen.values() if aim)
+            yield ServiceSet(going_back, now, room=room_on(context.board))
 
-    def _goal(self, name: str, steps: list[Milestone]) -> Milestone | None:
-        if self.is_goal:
-            reached = [step for step in steps if step["order"] <= self.order]
-            if not reached and name in (self.services or [name]):
-                raise HostError(f"This board no longer knows what {name} was at run {self.run}.\nDeploy that instead.")
-            return reached[-1] if reached else None
-        # After an undo, or the board's own way back, the last step is no longer the deploy's.
-        last = steps[-1]
-        is_due = last["run"] == self.run and [step["run"] for step in steps].count(self.run) == 1 and steps[1:]
-        if is_due and self.run == UNRECORDED and (last["release"] in self.earlier or not steps[-2]["release"]):
-            return None
-        return steps[-2] if is_due else None
+    def _not_undone(self, host: str, left: set[str], timelines: Timelines) -> list[str]:
+        if self.choice.services:
+            return []
+        unnamed = [name for name in sorted(left) if self.choice.covers(timelines[name][-1]["run"], name)]
+        return [
+            *self.choice.lasting.get(host, ()),
+            *(f"service {name}, which the inventory does not name" for name in unnamed),
+        ]
 
 
-def _holder(name: str, goal: Milestone, timelines: Mapping[str, list[Milestone]]) -> str:
+def _holder(name: str, goal: Milestone, timelines: Timelines) -> str:
     """The service that has, by now, the data that this one had then."""
     later = [(step, other) for other, steps in timelines.items() for step in steps if step["order"] > goal["order"]]
     for step, other in sorted(later, key=lambda pair: pair[0]["order"]):
@@ -121,7 +93,7 @@ def _holder(name: str, goal: Milestone, timelines: Mapping[str, list[Milestone]]
 
 
 def _aim(
-    settings: Settings, name: str, holder: str, goal: Milestone, past: Mapping[str, on_board.Past], now: Standings
+    context: Context, name: str, holder: str, goal: Milestone, past: Mapping[str, on_board.Past], now: Standings
 ) -> Aim | None:
     live, kept = now[name], past[name]["records"]
     if goal["release"] and goal["release"] not in kept:
@@ -136,10 +108,18 @@ def _aim(
             values |= records.secrets(past[each]["records"].get(step["release"] or ""))
             listener = step["listener"] or listener
     keys, certificate = aims.credentials(listener)
-    for service in filter(None, map(settings.services.get, (name, holder))):
+    for service in _with_current_secrets(context, (name, holder), now):
         values |= {
             key: str(value.known) for key, value in service.env.items() if isinstance(value, Secret) and value.known
         }
         if service.expose and all(secret.known for secret in service.expose.api_key):
             keys = service.expose.keys
     return aims.with_todays_secrets(aim, values, keys, certificate)
+
+
+def _with_current_secrets(context: Context, names: tuple[str, str], now: Standings) -> list[ServiceSettings]:
+    """An older checkout may have a key that has been revoked since, and so may settings that are only a guess."""
+    if any(older.than_commit(last, context.origin) for name in names if (last := now[name].last)):
+        return []
+    services = context.settings.services
+    return [services[name] for name in names if name in services and context.peers.is_certain(context.host, name)]

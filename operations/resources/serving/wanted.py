@@ -3,18 +3,20 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from jetfleet.engine.context import Context
+from jetfleet.engine import older
+from jetfleet.engine.context import WHOLE_BOARD, Context
 from jetfleet.engine.report import Notes
 from jetfleet.engine.resource import Part
 from jetfleet.files.helper.serving.formats import GateRecord, SlotsRecord
 from jetfleet.memory.budget import Budget, room_on
 from jetfleet.memory.demand import Demand
-from jetfleet.operations.resources.serving import aims
+from jetfleet.operations.resources.serving import aims, records
 from jetfleet.operations.resources.serving.aims import Aim
 from jetfleet.operations.resources.serving.listener import listener_of
 from jetfleet.operations.resources.serving.release import Release
 from jetfleet.operations.resources.serving.service_set import MemoryCheck, ServiceSet
 from jetfleet.operations.resources.serving.standing import Standings
+from jetfleet.pins.origins import Checkout
 from jetfleet.settings.schema import ServiceSettings
 from jetfleet.text import fingerprint
 
@@ -28,16 +30,18 @@ def service_set(
 ) -> Iterator[Part]:
     wanted = [_aim(context, release, now, budget) for release in releases]
     wanted += [Aim(name) for name in going(context) if now[name].is_deployed]
+    yield _digests(wanted)
     held = {} if context.flags.retry else _held(context, wanted, now)
     free = [aim for aim in wanted if aim.service not in held]
     for name in (aim.service for aim in wanted if not aim.record and aims.is_displaced(aim.service, free, now)):
         held.pop(name, None)
-    yield Notes(held=[f"service {name} is held: {why}." for name, why in held.items()])
-    for aim in (aim for aim in wanted if aim.service not in held and aim.differs(now[aim.service])):
-        if (last := now[aim.service].last) and (newer := context.origin.newer_commit(last)):
-            yield Notes(
-                replaces_newer=[f"This replaces service {aim.service} as a newer commit, {newer}, deployed it."]
-            )
+    yield Notes(held=[f"service {name} is held: {why.removesuffix('.')}." for name, why in held.items()])
+    if why_board_is_held := context.holds.get((WHOLE_BOARD, context.host)):
+        held |= {aim.service: why_board_is_held for aim in wanted if aim.differs(now[aim.service])}
+    for aim in wanted:
+        # An earlier jetfleet, or another inventory that names the service, has left no record of this one's deploys.
+        if aim.differs(now[aim.service]) and (last := now[aim.service].last):
+            yield Notes(replaces_newer=older.than_commit(last, context.origin))
     moving = [aim.service for aim in wanted if aim.service not in held and aim.moves(now[aim.service])]
     yield Notes(warnings=[said for release in releases if release.service in moving for said in release.caveats])
     chosen = [aims.staying(aim, now[aim.service]) if aim.service in held else aim for aim in wanted]
@@ -59,12 +63,29 @@ def _aim(context: Context, release: Release, now: Standings, budget: Budget | No
     if budget and budget.services[name].context:
         record["slots"] = _slots(budget.services[name], is_cut_short=name in budget.cut_short)
     listener = listener_of(context.addresses, service.expose, routes) if service.expose else None
+    record["summary"] = record["summary"] | _commit_of(release)
     record["gate"] = _demanding(record["gate"], service, has_model=bool(release.api))
     setup = fingerprint(getattr(service, "packages", ()), context.settings.system.model_dump(), *_waivers(service))
     aim = Aim(name, record, listener, release.needs, release.user, setup=setup, renamed_from=service.renamed_from)
     has_its_own = now[name].is_deployed and now[name].has_data
     has_data_to_take = service.renamed_from and now[service.renamed_from].has_data and not has_its_own
     return replace(aim, data_from=service.renamed_from) if has_data_to_take else aim
+
+
+def _commit_of(release: Release) -> dict[str, str]:
+    """A plan names both commits when a source moves."""
+    origins = [getattr(need, "source", None) for need in release.needs]
+    commits = [origin.commit for origin in origins if isinstance(origin, Checkout)]
+    return {"commit": commits[0][:12]} if commits else {}
+
+
+def _digests(wanted: Sequence[Aim]) -> Notes:
+    releases, secrets = {}, {}
+    for aim in wanted:
+        signature = aims.plain_signature(aim.record, aim.listener)
+        releases[f"service {aim.service}"] = signature
+        secrets[f"secrets of {aim.service}"] = fingerprint(records.secrets(aim.record), aims.credentials(aim.listener))
+    return Notes(wanted=releases, wanted_secrets=secrets)
 
 
 def _demanding(gate: GateRecord, service: ServiceSettings, has_model: bool) -> GateRecord:

@@ -1,0 +1,96 @@
+"""Telling when a deploy comes from an older commit or lock file than the one before it, and refusing it."""
+
+from collections.abc import Iterable, Iterator
+
+from jetfleet.engine.origin import Origin
+from jetfleet.engine.report import Outcome
+from jetfleet.engine.repository import Commit
+from jetfleet.errors import HostError
+from jetfleet.files.helper.core.deploys import Deploy, UsedPin
+from jetfleet.files.helper.core.history import RunRecord
+from jetfleet.files.helper.serving.formats import Milestone
+from jetfleet.pins.lockfile import Pin
+from jetfleet.pins.pins import Pins
+from jetfleet.text import fingerprint
+
+MOST_PARTS = 3
+
+
+def than_deploy(deploy: Deploy, origin: Origin, pins: Pins) -> list[str]:
+    """Each way in which this run is older."""
+    return [*than_commit(deploy["run"], origin), *_than_edits(deploy, origin), *_than_pins(deploy, origin, pins)]
+
+
+def than_commit(run: RunRecord | Milestone, origin: Origin) -> list[str]:
+    name = run.get("commit")
+    if run.get("command") != "deploy" or not name:
+        return []
+    if not origin.repository.is_behind(Commit(name, run["committed"])):
+        return []
+    return [f"This board was deployed from a newer commit, {name[:12]}, which this checkout lacks."]
+
+
+def used_pins(origin: Origin, pins: Pins) -> dict[str, UsedPin]:
+    return {
+        key: {
+            "digest": _digest(pin),
+            "shown": _shown(pin),
+            "inputs": pin.inputs,
+            "pinned_at": pin.pinned_at,
+            "is_committed": origin.repository.has_committed(key, pin.pinned_at),
+        }
+        for key, pin in dict(pins.used).items()
+    }
+
+
+def refusal(reasons: Iterable[str], option: str) -> str:
+    fix = f"Nothing was changed. Bring this checkout up to date, or {option} to deploy it as it is."
+    return "\n".join([*reasons, fix])
+
+
+def refuse(outcomes: Iterable[Outcome]) -> bool:
+    """Fails each host that this run would set back. If there is any, the run must change no host at all."""
+    refused = [outcome for outcome in outcomes if outcome.replaces_newer and outcome.status == "drifted"]
+    for outcome in refused:
+        outcome.fail(HostError(refusal(outcome.replaces_newer, "add --allow-older")))
+        outcome.replaces_newer = []
+    return bool(refused)
+
+
+def _than_edits(deploy: Deploy, origin: Origin) -> list[str]:
+    """The checkout that made the edits may drop them. Another checkout has never had them."""
+    run = deploy["run"]
+    if not run["is_edited"] or deploy["checkout"] == origin.checkout:
+        return []
+    head = origin.repository.head
+    if not head or head.name != run["commit"] or origin.repository.is_edited:
+        return []
+    return [f"{run['who']} deployed this board from commit {head.name[:12]} with edits, which this checkout lacks."]
+
+
+def _than_pins(deploy: Deploy, origin: Origin, pins: Pins) -> Iterator[str]:
+    for key, deployed in deploy["pins"].items():
+        pin = pins.known(key)
+        if not pin or pin.inputs != deployed["inputs"] or _digest(pin) == deployed["digest"]:
+            continue
+        if pin.pinned_at < deployed["pinned_at"] and not _is_reverted(key, pin, deployed, origin):
+            yield f"jetfleet.lock pins {key} to {_shown(pin)}. This board got a newer pin, {deployed['shown']}."
+
+
+def _is_reverted(key: str, pin: Pin, deployed: UsedPin, origin: Origin) -> bool:
+    """Whether git has had the deployed pin, and a commit has gone back from it. That commit's age is judged apart."""
+    repository = origin.repository
+    if not repository.has_committed(key, pin.pinned_at):
+        return False
+    return deployed["is_committed"] or repository.has_ever_committed(deployed["pinned_at"])
+
+
+def _digest(pin: Pin) -> str:
+    return fingerprint(pin.parts())
+
+
+def _shown(pin: Pin) -> str:
+    parts = pin.parts()
+    if len(parts) > MOST_PARTS:
+        return f"{', '.join(parts[:MOST_PARTS])} and {len(parts) - MOST_PARTS} more"
+    return ", ".join(parts)

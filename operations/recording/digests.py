@@ -1,0 +1,148 @@
+"""Digests of what is wanted of a board. They are the same on every workstation, and tell a change from a repair."""
+
+import io
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, fields, is_dataclass
+from pathlib import Path, PurePath
+
+from pydantic import BaseModel
+from pyinfra.api import Host
+from pyinfra.api.state import StateOperationHostData
+
+from jetfleet import cache, pyinfra_adapter
+from jetfleet.engine.resource import Resource
+from jetfleet.errors import JetfleetError
+from jetfleet.files.helper.core.masking import without_logins
+from jetfleet.operations.resources.host.system import Off, Setting
+from jetfleet.operations.resources.store import root
+from jetfleet.operations.resources.store.folder import StoredFolder
+from jetfleet.pins import sources
+from jetfleet.pins.pins import Pins
+from jetfleet.settings.schema import Settings
+from jetfleet.settings.sources import Source
+from jetfleet.text import fingerprint, printable
+
+# These say what an operation is about, and none of them is for a secret.
+SUBJECTS = ("dest", "path", "service", "user", "group", "packages", "container")
+# The operations whose `src` is on the workstation.
+UPLOADS = ("files.put", "files.sync", "files.rsync", "files.template", "server.script", "server.script_template")
+DEEPEST = 12
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """A setting or one of the user's own operations. No rollback undoes it."""
+
+    name: str
+    digest: str
+    is_conditional: bool = False
+
+
+def of_resource(resource: Resource, settings: Settings) -> Wanted | None:
+    """None for the services, and for whatever is only there for them."""
+    if isinstance(resource, root.Root | root.NoRoot):
+        return Wanted(root.label_of(resource.link), fingerprint(_plain(resource)))
+    if isinstance(resource, Setting | Off):
+        name = resource.kind.name if isinstance(resource, Off) else resource.name
+        return Wanted(f"system {name}", fingerprint(_plain(resource)))
+    if resource.key == "endpoint":
+        # Its members follow the boards, through a rollback too.
+        keys = [secret.known for secret in settings.endpoint.api_key] if settings.endpoint else []
+        return Wanted(resource.key, fingerprint(_plain(settings.endpoint), keys))
+    is_a_plugins = not type(resource).__module__.startswith("jetfleet.") and not isinstance(resource, StoredFolder)
+    if is_a_plugins or resource.key in ("upkeep", "opencode"):
+        return Wanted(resource.key, fingerprint(_plain(resource)))
+    return None
+
+
+def of_operations(host: Host, hashes: Iterable[str], secrets: Iterable[str]) -> dict[str, Wanted]:
+    """By pyinfra's hash. Operations with one name are numbered from the second on."""
+    found = {}
+    counts = Counter[str]()
+    for op_hash in hashes:
+        operation = pyinfra_adapter.operations_of(host)[op_hash]
+        name = name_of(operation, secrets)
+        counts[name] += 1
+        numbered = name if counts[name] == 1 else f"{name} ({counts[name]})"
+        is_conditional = bool(pyinfra_adapter.conditions_of(operation))
+        found[op_hash] = Wanted(numbered, _of_operation(host, operation), is_conditional)
+    return found
+
+
+def name_of(operation: StateOperationHostData, secrets: Iterable[str]) -> str:
+    _, given = pyinfra_adapter.arguments_of(operation)
+    subject = next((given[key] for key in SUBJECTS if given.get(key)), "")
+    words = subject if isinstance(subject, list | tuple) else [subject]
+    name = operation.global_arguments["name"] or " ".join([_kind_of(operation), *map(str, words)]).strip()
+    return printable(without_logins(name), secrets)
+
+
+def of_fleet(everyone: Mapping[str, Settings], pins: Pins) -> str:
+    """With the source folders, also those of the hosts that --limit leaves out."""
+    distinct = {id(settings): settings for settings in everyone.values()}
+    digests = {key: fingerprint(_plain(settings), _folders(settings, pins)) for key, settings in distinct.items()}
+    return fingerprint({name: digests[id(settings)] for name, settings in everyone.items()})
+
+
+def of_path(path: Path) -> str:
+    """Of a file, or of the files in a folder. It is empty for what cannot be read."""
+    with suppress(OSError):
+        if path.is_file():
+            return cache.sha256_of(path)[:12]
+        files = [file for file in path.rglob("*") if file.is_file()]
+        return fingerprint({str(file.relative_to(path)): cache.sha256_of(file) for file in files})
+    return ""
+
+
+def _folders(settings: Settings, pins: Pins) -> list[str]:
+    found = []
+    for source in settings.find(Source):
+        if source.folder:
+            with suppress(JetfleetError):
+                found.append(sources.origin(pins, source, settings).identity)
+    return found
+
+
+def _of_operation(host: Host, operation: StateOperationHostData) -> str:
+    kind = _kind_of(operation)
+    arguments = dict(pyinfra_adapter.arguments_of(operation)[1])
+    source = arguments.get("src")
+    if kind in UPLOADS and isinstance(source, str | PurePath):
+        arguments["src"] = of_path(Path(host.state.cwd or "") / source)
+    if kind in UPLOADS and kind.endswith("template"):
+        arguments["host.data"] = {key: value for key, value in host.data.dict().items() if not key.startswith("_")}
+    return fingerprint(kind, _plain(arguments))
+
+
+def _kind_of(operation: StateOperationHostData) -> str:
+    function, _ = pyinfra_adapter.arguments_of(operation)
+    if not function.__module__:
+        return function.__name__
+    return f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
+
+
+def _plain(value: object, depth: int = 0) -> object:
+    """As JSON, with no memory address in it."""
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, StoredFolder):
+        return value.path
+    if isinstance(value, BaseModel):
+        return value.model_dump(mode="json")
+    if isinstance(value, io.StringIO | io.BytesIO):
+        return repr(value.getvalue())
+    if isinstance(value, PurePath | bytes):
+        return str(value)
+    if depth < DEEPEST:
+        if is_dataclass(value) and not isinstance(value, type):
+            compared = {field.name: getattr(value, field.name) for field in fields(value) if field.compare}
+            return [type(value).__name__, _plain(compared, depth + 1)]
+        if isinstance(value, Mapping):
+            return {str(key): _plain(each, depth + 1) for key, each in value.items()}
+        if isinstance(value, list | tuple):
+            return [_plain(each, depth + 1) for each in value]
+        if isinstance(value, set | frozenset):
+            return sorted(fingerprint(_plain(each, depth + 1)) for each in value)
+    return getattr(value, "__qualname__", type(value).__qualname__)

@@ -1,0 +1,77 @@
+"""What follows when one of the user's own operations fails on a board that the run has changed.
+
+The board goes back to its releases. It and its twins are then held, as after a failed health gate. Otherwise each later
+run would take the change to one more board, and the last would end well.
+"""
+
+from jetfleet.engine.context import WHOLE_BOARD
+from jetfleet.engine.visit import Task, Visit
+from jetfleet.errors import HostError, JetfleetError, RolledBack, Unreachable
+from jetfleet.operations.recording.recorder import BoardRecorder
+from jetfleet.operations.resources.serving.last_change import Choice
+from jetfleet.operations.resources.serving.undo import Undo
+
+# A board that is held from a change to something shares that under this mark, with the name of the thing.
+FAILED_OPERATION = "failed operation"
+# No release has this setup, so the hold that going back leaves on a service never applies. The board's own does.
+AFTER_AN_OPERATION = "after an operation"
+
+
+def after_failure(recorder: BoardRecorder, op_hash: str, failure: JetfleetError) -> JetfleetError:
+    """Holds the board and takes it back, where that is called for. Returns the failure, with what became of it."""
+    visit = recorder.visit
+    if isinstance(failure, Unreachable):
+        return failure
+    try:
+        if not recorder.operation_failed(op_hash):
+            return failure
+        has_gone_back = _go_back(visit)
+    except HostError as error:
+        return HostError(f"{failure}\nThe board could not go back: {error}")
+    held = "The board and the others of its kind are held from this change."
+    if has_gone_back:
+        return RolledBack(f"{failure}\nIts services are as they were before this run. {held}")
+    return HostError(f"{failure}\n{held}")
+
+
+def share(recorder: BoardRecorder) -> None:
+    """Tells the board's twins what it is held from."""
+    visit, failed = recorder.visit, recorder.held_by
+    if failed and not visit.run.flags.retry:
+        for name in failed["changed"]:
+            visit.run.holds[visit.outcome.kind][FAILED_OPERATION, name] = visit.device.name
+
+
+def hold(recorder: BoardRecorder) -> str | None:
+    """Returns why the planned board is held, if it is. Its next plan then gives no service a new release."""
+    visit = recorder.visit
+    if visit.run.flags.retry:
+        return None
+    shared = visit.run.holds.get(visit.outcome.kind, {})
+    twins = [shared[FAILED_OPERATION, name] for name in recorder.news if (FAILED_OPERATION, name) in shared]
+    if failed := recorder.held_by:
+        why = f"{failed['name']} failed on it in run {failed['run']}, after a change to {', '.join(failed['changed'])}"
+    elif twins:
+        why = f"an operation of the deploy file failed after this change on {twins[0]}, a board of the same kind"
+    else:
+        return None
+    visit.run.holds[visit.outcome.kind][WHOLE_BOARD, visit.device.name] = why
+    return f"The board is held: {why}."
+
+
+def _go_back(visit: Visit) -> bool:
+    if not visit.outcome.reached_switch:
+        return False
+    run = visit.run.origin.record
+    undo = Undo(Choice(run["run"], run["order"], {run["run"]: None}), setup=AFTER_AN_OPERATION)
+    task = Task("rollback", visit.device.settings, undo)
+    visit.device.revive()
+    if not visit.device.is_locked:
+        visit.lock()
+    visit.forget()
+    if not visit.replan(task).changes:
+        return False
+    visit.apply(task)
+    visit.outcome.answers.clear()
+    visit.outcome.on_probation.clear()
+    return True

@@ -1,0 +1,274 @@
+"""Keeping each board's record of this run, and reading what its last deploy means for this one."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from jetfleet.engine import older
+from jetfleet.engine.recorder import Recorder
+from jetfleet.engine.report import Change, Notes
+from jetfleet.engine.resource import Resource
+from jetfleet.engine.run import Run
+from jetfleet.engine.survey import Plan
+from jetfleet.engine.visit import Visit
+from jetfleet.files.helper.core import deploys
+from jetfleet.files.helper.core.deploys import Deploy, FailedOperation
+from jetfleet.files.helper.host import board
+from jetfleet.inventory.target import Target
+from jetfleet.link.wire import both, query
+from jetfleet.once import once
+from jetfleet.operations.recording import digests
+from jetfleet.operations.recording.digests import Wanted
+from jetfleet.operations.resources.serving.last_change import FORWARD, Inventory, named_services
+from jetfleet.settings.parse import Parser
+from jetfleet.settings.schema import Settings
+from jetfleet.text import fingerprint
+
+DEPLOY_FILE = "the deploy file"
+
+
+class Recorders:
+    """Those of one run."""
+
+    def __init__(self, run: Run, everyone: Iterable[Target], parser: Parser) -> None:
+        self.run = run
+        self.by_host: dict[str, BoardRecorder] = {}
+        self._everyone = everyone
+        self._parser = parser
+
+    def attach(self, visit: Visit) -> None:
+        visit.recorder = self.by_host[visit.device.name] = BoardRecorder(visit, self)
+
+    @property
+    @once
+    def revision(self) -> str:
+        """It leaves out the deploy file's settings, which may be only a guess for a host that is not in the run."""
+        managed = [target for target in self._everyone if target.is_managed]
+        settings = {target.name: self._parser.parse(target.data, self.run.pins.folder) for target in managed}
+        return digests.of_fleet(settings, self.run.pins)
+
+    @property
+    @once
+    def settled(self) -> list[str]:
+        """It is first asked for when all hosts have been planned, and none has been changed."""
+        return sorted(name for name, recorder in self.by_host.items() if recorder.is_settled)
+
+    @once
+    def digest_of(self, deploy_file: str | None) -> str:
+        return digests.of_path(Path(deploy_file)) if deploy_file else ""
+
+
+def recorder_of(visit: Visit) -> "BoardRecorder":
+    assert isinstance(visit.recorder, BoardRecorder)
+    return visit.recorder
+
+
+class BoardRecorder(Recorder):
+    def __init__(self, visit: Visit, recorders: Recorders) -> None:
+        self.visit = visit
+        self._recorders = recorders
+        self._run = visit.run
+        self._deploy_file = visit.device.host.state.current_deploy_filename
+        self._last: Deploy | None = None
+        self._has_planned = False
+        self._services: dict[str, str] = {}
+        self._secrets: dict[str, str] = {}
+        self._declared: dict[str, Wanted] = {}
+        self._pending: set[str] = set()
+        """The names of those of `_declared` that have changes to make."""
+        self._operations: dict[str, Wanted] = {}
+        """By pyinfra's hash."""
+        self._releases: list[str] = []
+        self._serving: list[str] | None = None
+        self._lasting: list[str] = []
+        self._failed: FailedOperation | None = None
+
+    def look(self) -> None:
+        if self._run.origin.command in FORWARD:
+            self.visit.answers.load(both(query(board.observe), query(deploys.latest)))
+
+    def planned(self, plans: Sequence[Plan]) -> None:
+        if self._run.origin.command not in FORWARD:
+            return
+        self._read_last_deploy()
+        self._has_planned = True
+        for plan in plans:
+            for notes in plan.notes:
+                self._services |= notes.wanted
+                self._secrets |= notes.wanted_secrets
+            for finding in plan.findings:
+                if wanted := digests.of_resource(finding.resource, self._settings):
+                    self._declare(wanted, _is_more_than_repair(finding.changes))
+            if self._last and self._run.origin.command == "deploy":
+                plan.notes.append(Notes(replaces_newer=older.than_deploy(self._last, self._run.origin, self._run.pins)))
+
+    def declare_operations(self, hashes: Iterable[str]) -> None:
+        """Takes in the user's own operations. Each counts as having changes to make until `predicted` says more."""
+        if self.visit.tasks:
+            self._operations = digests.of_operations(self.visit.device.host, hashes, self._run.secrets)
+        for wanted in self._operations.values():
+            self._declare(wanted, has_changes=True)
+
+    def predicted(self, op_hash: str, has_changes: bool) -> None:
+        if op_hash in self._operations:
+            self._declare(self._operations[op_hash], has_changes)
+
+    def applying(self, resource: Resource, changes: Sequence[Change]) -> None:
+        if self._run.origin.command not in FORWARD:
+            return
+        wanted = digests.of_resource(resource, self._settings)
+        if wanted and _is_more_than_repair(changes) and self._is_new(wanted):
+            self._add_lasting(wanted)
+        elif any(change.is_release and change.resource not in self._releases for change in changes):
+            self._releases += [change.resource for change in changes if change.is_release]
+            self.write()
+
+    def running(self, op_hash: str) -> None:
+        """One of the user's own operations changes the board. One that only runs again, as it always does, is no news.
+
+        One with a condition is taken to run because of what this run has brought.
+        """
+        wanted = self._operations.get(op_hash)
+        if wanted and (self._is_new(wanted) or (wanted.is_conditional and self._done(but=wanted))):
+            self._add_lasting(wanted)
+
+    def operation_failed(self, op_hash: str) -> bool:
+        """Says whether the board is held from now on.
+
+        It is not if the run has changed nothing else there. The next run then finds the same to do, and fails too.
+        """
+        wanted = self._operations.get(op_hash)
+        if not wanted:
+            return False
+        if wanted.name in self._lasting:
+            self._lasting.remove(wanted.name)
+        self._pending.add(wanted.name)
+        changed = self._done(but=wanted)
+        if changed:
+            held_from = self._wanted if self._moves_more_than_secrets else self._wanted | self._secrets
+            run = self._run.origin.record["run"]
+            self._failed = {"name": wanted.name, "run": run, "wanted": held_from, "changed": changed}
+        else:
+            self._failed = self.held_by
+        self.write()
+        return bool(self._failed)
+
+    def has_failed_before(self, op_hash: str) -> bool:
+        """Whether it is the operation that the board is held by."""
+        failed, wanted = self.held_by, self._operations.get(op_hash)
+        return bool(failed and wanted and failed["name"] == wanted.name)
+
+    @property
+    def held_by(self) -> FailedOperation | None:
+        """The operation that has failed here, if the same is still wanted of the board."""
+        failed = self._last["failed"] if self._last else None
+        if not failed:
+            return None
+        now = self._wanted | self._secrets
+        if self._run.flags.services:
+            is_same = all(now.get(name, digest) == digest for name, digest in failed["wanted"].items())
+        else:
+            is_same = failed["wanted"] in (self._wanted, now)
+        return failed if is_same else None
+
+    @property
+    def news(self) -> list[str]:
+        """The names of what the plan would change, without its repairs."""
+        releases = [change.resource for change in self.visit.outcome.changes if change.is_release]
+        return releases + [name for name in sorted(self._pending) if self._is_new(self._declared[name])]
+
+    @property
+    def is_settled(self) -> bool:
+        outcome = self.visit.outcome
+        has_error = outcome.error or any(task.plan and task.plan.error for task in self.visit.tasks)
+        return self._has_planned and not (has_error or outcome.held or self.news)
+
+    def write(self) -> None:
+        origin = self._run.origin
+        if origin.command not in FORWARD:
+            return
+        outcome = self.visit.outcome
+        if self._serving is None:
+            self._serving = list(outcome.serving)
+        # One of the user's own operations may have rebooted the board.
+        self.visit.device.revive()
+        planned = [change.resource for change in outcome.changes if change.is_release]
+        self._releases = list(dict.fromkeys(self._releases + planned))
+        is_partial = bool(self._run.flags.services)
+        earlier_pins = self._last["pins"] if self._last and is_partial else {}
+        deploy: Deploy = {
+            "run": origin.record,
+            "checkout": origin.checkout,
+            "revision": fingerprint(self._recorders.revision, self._wanted[DEPLOY_FILE]),
+            "pins": earlier_pins | older.used_pins(origin, self._run.pins),
+            "only": sorted(self._run.flags.services),
+            "settled": self._recorders.settled,
+            "services": sorted(self._inventory.services),
+            "serving": self._serving,
+            "wanted": self._wanted,
+            "secrets": self._secrets,
+            "known": self._known(is_partial),
+            "releases": self._releases,
+            "lasting": self._lasting,
+            "failed": self._failed or (None if self._run.flags.retry else self.held_by),
+        }
+        self.visit.device.call(deploys.write, deploy)
+
+    @property
+    def _settings(self) -> Settings:
+        return self.visit.tasks[-1].settings if self.visit.tasks else self.visit.device.settings
+
+    @property
+    def _inventory(self) -> Inventory:
+        every = [task.settings for task in self.visit.tasks] or [self.visit.device.settings]
+        return Inventory(self._run.origin.inventory, frozenset().union(*map(named_services, every)))
+
+    @property
+    def _wanted(self) -> dict[str, str]:
+        declared = {name: wanted.digest for name, wanted in self._declared.items()}
+        return self._services | declared | {DEPLOY_FILE: self._recorders.digest_of(self._deploy_file)}
+
+    @property
+    def _moves_more_than_secrets(self) -> bool:
+        before = self._last["wanted"] if self._last else {}
+        has_new_secrets = bool(self._last and self._last["secrets"] != self._secrets)
+        return self._wanted != before or not has_new_secrets
+
+    def _read_last_deploy(self) -> None:
+        """This run's own record takes the place of the last one on the board, but is not what it is compared with."""
+        if self._serving is None:
+            own = filter(self._inventory.has_made, self.visit.answers.to(query(deploys.latest)))
+            self._last = max(own, key=lambda deploy: deploy["run"]["order"], default=None)
+
+    def _declare(self, wanted: Wanted, has_changes: bool) -> None:
+        self._declared[wanted.name] = wanted
+        if has_changes:
+            self._pending.add(wanted.name)
+        else:
+            self._pending.discard(wanted.name)
+
+    def _is_new(self, wanted: Wanted) -> bool:
+        return not self._last or wanted.digest not in self._last["known"]
+
+    def _add_lasting(self, wanted: Wanted) -> None:
+        if wanted.name not in self._lasting:
+            self.visit.begin()
+            self._lasting.append(wanted.name)
+            self.write()
+
+    def _done(self, but: Wanted) -> list[str]:
+        switched = self._releases if self.visit.outcome.reached_switch else []
+        return switched + [name for name in self._lasting if name != but.name]
+
+    def _known(self, is_partial: bool) -> list[str]:
+        """A run that leaves things out says nothing of them."""
+        known = set()
+        if self._last and (is_partial or self.visit.outcome.held):
+            known.update(self._last["known"])
+        for name, wanted in self._declared.items():
+            if name in self._lasting or name not in self._pending or not self._is_new(wanted):
+                known.add(wanted.digest)
+        return sorted(known)
+
+
+def _is_more_than_repair(changes: Iterable[Change]) -> bool:
+    return any(not change.is_repair for change in changes)

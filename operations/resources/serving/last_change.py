@@ -1,0 +1,335 @@
+"""Which runs make up an inventory's last change, and what undoing them comes to on one board. Pure.
+
+A change may take several runs: one was killed, had --limit, or left out a board that was off.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from jetfleet.errors import HostError, InventoryError
+from jetfleet.files.helper.core import deploys, history
+from jetfleet.files.helper.core.deploys import Deploy
+from jetfleet.files.helper.serving.formats import Milestone
+from jetfleet.files.helper.serving.timeline import UNRECORDED
+from jetfleet.settings.schema import Settings
+
+FORWARD = ("deploy", "remove")
+SERVICE = "service "
+
+Timelines = Mapping[str, Sequence[Milestone]]
+
+
+def named_services(settings: Settings) -> frozenset[str]:
+    former = {service.renamed_from for service in settings.services.values() if service.renamed_from}
+    return frozenset({*settings.services, *settings.removed.services, *former})
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """An inventory as one board knows it."""
+
+    name: str
+    services: frozenset[str]
+
+    def has_made(self, deploy: Deploy) -> bool:
+        """Many inventories have the same name, and a file may be renamed. So the services have to agree too."""
+        theirs = frozenset(deploy["services"])
+        if theirs and theirs == self.services:
+            return True
+        is_same_name = deploy["run"]["inventory"] == self.name
+        return is_same_name and (not theirs or not self.services or not theirs.isdisjoint(self.services))
+
+
+@dataclass(frozen=True)
+class Past:
+    """What one board has been through."""
+
+    inventory: Inventory
+    timelines: Timelines
+    deploys: Sequence[Deploy] = ()
+    entries: Sequence[history.Entry] = ()
+
+
+@dataclass(frozen=True)
+class Switch:
+    host: str
+    service: str
+    before: str | None
+    after: str | None
+    was_undone: bool
+
+
+@dataclass
+class Run:
+    """What the boards that answered know of one run."""
+
+    name: str
+    order: float
+    switches: list[Switch] = field(default_factory=list)
+    deploys: dict[str, Deploy] = field(default_factory=dict)
+    """By host. An earlier jetfleet wrote none."""
+    planned: set[str] = field(default_factory=set)
+    """The services whose release it set out to change."""
+    lasting: dict[str, list[str]] = field(default_factory=dict)
+    """By host, what it changed that cannot be undone."""
+
+    @property
+    def deploy(self) -> Deploy | None:
+        """For what all of its boards record alike."""
+        return next(iter(self.deploys.values()), None)
+
+    @property
+    def services(self) -> set[str]:
+        return self.planned | {switch.service for switch in self.switches}
+
+    @property
+    def has_effect(self) -> bool:
+        return bool(self.lasting) or not all(switch.was_undone for switch in self.switches)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What a rollback undoes."""
+
+    run: str
+    """The latest run of the change, or the one to go back to."""
+    order: float
+    parts: Mapping[str, frozenset[str] | None]
+    """Each run that is undone, with its services that are. None stands for all that the run did."""
+    services: tuple[str, ...] = ()
+    """What --service named."""
+    is_goal: bool = False
+    has_releases: bool = True
+    """Whether a board that answered still has a release from these runs."""
+    lasting: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    earlier: frozenset[str | None] = frozenset()
+    """Where switches were not recorded: the releases that some board has left. A board on one missed that deploy."""
+
+    @property
+    def headline(self) -> str:
+        if self.is_goal:
+            return f"Going back to run {self.run}."
+        runs = f"runs {', '.join(reversed(list(self.parts)))}" if len(self.parts) > 1 else f"run {self.run}"
+        if self.has_releases:
+            return f"Undoing {runs}."
+        if self.lasting:
+            return f"The last change was made by {runs}, and left no new release to undo."
+        return f"There is nothing to undo: the last deploy, {runs}, left no new release on a board that answered."
+
+    def covers(self, run: str | None, service: str) -> bool:
+        if run is None or run not in self.parts:
+            return False
+        services = self.parts[run]
+        return services is None or service in services
+
+    def goals(self, timelines: Timelines) -> dict[str, Milestone]:
+        """The step of its timeline that each service goes back to."""
+        goals = {name: goal for name, steps in timelines.items() if (goal := self._goal(name, steps))}
+        # A rename is undone whole, also where the old name was no longer deployed.
+        for name in list(goals):
+            lender = timelines[name][-1].get("data_from")
+            if lender and lender in timelines and lender not in goals:
+                goals[lender] = timelines[lender][-1]
+        return goals
+
+    def require_way_back(self, services: frozenset[str], timelines: Timelines, recorded: Sequence[Deploy]) -> None:
+        """Without it, the board would lose what has taken a service's place, and get nothing back."""
+        for name in sorted(services.intersection(timelines)):
+            if self.is_goal and timelines[name][0]["order"] > self.order:
+                raise HostError(f"This board no longer knows what {name} was at run {self.run}.\nDeploy that instead.")
+        returning = self._switched_away(recorded) | self._former_names(services, timelines)
+        purged = [name for name in sorted(returning) if not any(step["release"] for step in timelines.get(name, ()))]
+        if purged:
+            raise HostError(
+                f"This board cannot go back, as service {purged[0]} has been purged from it.\n"
+                "Deploy the earlier settings instead."
+            )
+
+    def _switched_away(self, recorded: Sequence[Deploy]) -> set[str]:
+        """The services that were deployed before the runs to undo, and that those have changed or removed."""
+        undone = [deploy for deploy in recorded if deploy["run"]["run"] in self.parts]
+        changed = {
+            name
+            for deploy in undone
+            for name in _services_in(deploy["releases"])
+            if self.covers(deploy["run"]["run"], name)
+        }
+        return changed.intersection(undone[0]["serving"]) if undone else set()
+
+    def _former_names(self, services: frozenset[str], timelines: Timelines) -> set[str]:
+        names = set()
+        for name, goal in self.goals(timelines).items():
+            if name in services and not goal["release"]:
+                later = [step for step in timelines[name] if step["order"] > goal["order"]]
+                names |= {lender for step in later[:1] if (lender := step.get("data_from"))}
+        return names
+
+    def _goal(self, name: str, steps: Sequence[Milestone]) -> Milestone | None:
+        if self.is_goal:
+            reached = [step for step in steps if step["order"] <= self.order]
+            return reached[-1] if reached else None
+        if len(steps) < 2:
+            return None
+        before, last = steps[-2:]
+        # After a rollback, or the board's own way back, the last step is no longer the change's.
+        if not self.covers(last["run"], name) or _goes_back(before, last):
+            return None
+        if last["run"] == UNRECORDED and (last["release"] in self.earlier or not before["release"]):
+            return None
+        return before
+
+
+def last_change(pasts: Mapping[str, Past], services: tuple[str, ...] = ()) -> Choice | None:
+    """A deploy that failed or was cut short counts too, or the rollback would hit the good one before it."""
+    runs = _runs(pasts)
+    if services:
+        runs = [run for run in runs if run.services.intersection(services)]
+    if not runs:
+        return None
+    change = runs[:1]
+    parts = {runs[0].name: frozenset(services) or None}
+    for run in runs[1:]:
+        shared = _shared(run, change)
+        if shared is None or shared:
+            if _contradicts(run, change, shared):
+                break
+            change.append(run)
+            parts[run.name] = shared if not services else frozenset(services).intersection(shared or services)
+        elif run.has_effect and not _has_same_settings(run, change[0]):
+            break
+    whole = [run for run in change if parts[run.name] is None]
+    return Choice(
+        runs[0].name,
+        runs[0].order,
+        parts,
+        services,
+        has_releases=any(not switch.was_undone for run in change for switch in run.switches),
+        lasting=_lasting(whole),
+        earlier=_left_unrecorded(pasts),
+    )
+
+
+def all_after(pasts: Mapping[str, Past], goal: str, services: tuple[str, ...] = ()) -> Choice:
+    orders = [entry["order"] for past in pasts.values() for entry in past.entries if entry.get("run") == goal]
+    for past in pasts.values():
+        orders += [step["order"] for steps in past.timelines.values() for step in steps if step["run"] == goal]
+        orders += [deploy["run"]["order"] for deploy in past.deploys if deploy["run"]["run"] == goal]
+    if not orders:
+        raise InventoryError(f"No board that answered knows the run {goal}. jetfleet history lists the runs.")
+    later = [run for run in _runs(pasts) if run.order > orders[0]]
+    parts = {run.name: frozenset(services) or None for run in later}
+    return Choice(goal, orders[0], parts, services, is_goal=True, lasting={} if services else _lasting(later))
+
+
+def _runs(pasts: Mapping[str, Past]) -> list[Run]:
+    """This inventory's, without those that only repaired. The latest comes first."""
+    runs: dict[str, Run] = {}
+
+    def named(name: str, order: float) -> Run:
+        return runs.setdefault(name, Run(name, order))
+
+    for host, past in pasts.items():
+        for step, switch in _switches(host, past):
+            named(str(step["run"]), step["order"]).switches.append(switch)
+        for deploy in past.deploys:
+            planned = _services_in(deploy["releases"])
+            is_ours = past.inventory.has_made(deploy)
+            if not deploys.is_repair(deploy) and (is_ours or planned & past.inventory.services):
+                run = named(deploy["run"]["run"], deploy["run"]["order"])
+                run.deploys[host] = deploy
+                run.planned |= planned
+                if is_ours and deploy["lasting"]:
+                    run.lasting[host] = deploy["lasting"]
+        for entry in filter(_is_an_earlier_jetfleets_deploy, past.entries):
+            changes = entry.get("changes", [])
+            planned = _services_in([change["resource"] for change in changes if change.get("is_release")])
+            if not planned or planned & past.inventory.services:
+                run = named(entry["run"], entry["order"])
+                run.planned |= planned
+                if entry["event"] == "started" and not any(change.get("is_release") for change in changes):
+                    run.lasting[host] = [change["resource"] for change in changes]
+    return sorted(runs.values(), key=lambda run: run.order, reverse=True)
+
+
+def _switches(host: str, past: Past) -> Iterator[tuple[Milestone, Switch]]:
+    for service in sorted(past.inventory.services.intersection(past.timelines)):
+        steps = past.timelines[service]
+        for number, (before, step) in enumerate(pairwise(steps), start=1):
+            if step["run"] and not _goes_back(before, step):
+                was_undone = any(_goes_back(step, following) for following in steps[number + 1 : number + 2])
+                yield step, Switch(host, service, before["release"], step["release"], was_undone)
+
+
+def _goes_back(before: Milestone, step: Milestone) -> bool:
+    """A board that goes back by itself does so in the name of the run that it undoes."""
+    return step.get("command", "deploy") not in FORWARD or step["run"] == before["run"]
+
+
+def _is_an_earlier_jetfleets_deploy(entry: history.Entry) -> bool:
+    return entry.get("command") in FORWARD and entry.get("is_repair") is False
+
+
+def _shared(run: Run, change: Sequence[Run]) -> frozenset[str] | None:
+    """The services for which an earlier run seems to have spread the same change. None stands for all that it did."""
+    services = frozenset(run.services).intersection(set().union(*(later.services for later in change)))
+    if _has_same_settings(run, change[0]):
+        is_partial = any(deploy["only"] for each in (run, change[0]) for deploy in each.deploys.values())
+        is_removal = any(deploy["run"]["command"] != "deploy" for deploy in run.deploys.values())
+        return services if is_partial or is_removal else None
+    if run.name == UNRECORDED:
+        return frozenset()
+    # The inventory was edited in between, or an earlier jetfleet left no record of it. The releases may still agree.
+    moves = {(switch.service, switch.before, switch.after) for switch in change[-1].switches if switch.before}
+    alike = [switch for switch in run.switches if (switch.service, switch.before, switch.after) in moves]
+    return frozenset(switch.service for switch in alike if switch.before != switch.after)
+
+
+def _has_same_settings(run: Run, other: Run) -> bool:
+    first, second = run.deploy, other.deploy
+    if not first or not second:
+        return False
+    # A lock file gains pins as a change reaches boards of other kinds.
+    keys = first["pins"].keys() & second["pins"].keys()
+    has_same_pins = all(first["pins"][key]["digest"] == second["pins"][key]["digest"] for key in keys)
+    is_same_command = first["run"]["command"] == second["run"]["command"]
+    return first["revision"] == second["revision"] and has_same_pins and is_same_command
+
+
+def _contradicts(run: Run, change: Sequence[Run], shared: frozenset[str] | None) -> bool:
+    """Whether a later run brought a board something that this one did not want for it, such as another secret."""
+    settled = set(run.deploy["settled"]) if run.deploy else set()
+    kept = {(switch.host, switch.service) for switch in run.switches if not switch.was_undone}
+    for later in change:
+        for switch in later.switches:
+            is_shared = shared is None or switch.service in shared
+            if is_shared and (switch.host in settled or (switch.host, switch.service) in kept):
+                return True
+        if shared is None:
+            if settled.intersection(later.lasting):
+                return True
+            if any(_differ(run.deploys[host], later.deploys[host]) for host in run.deploys.keys() & later.deploys):
+                return True
+    return False
+
+
+def _differ(first: Deploy, second: Deploy) -> bool:
+    wanted = first["wanted"] | first["secrets"]
+    return any(wanted.get(name, digest) != digest for name, digest in (second["wanted"] | second["secrets"]).items())
+
+
+def _lasting(runs: Sequence[Run]) -> dict[str, list[str]]:
+    by_host: dict[str, list[str]] = {}
+    for run in reversed(runs):
+        for host, names in run.lasting.items():
+            by_host[host] = list(dict.fromkeys([*by_host.get(host, []), *names]))
+    return by_host
+
+
+def _left_unrecorded(pasts: Mapping[str, Past]) -> frozenset[str | None]:
+    timelines = [steps for past in pasts.values() for steps in past.timelines.values()]
+    return frozenset(steps[0]["release"] for steps in timelines if len(steps) > 1 and steps[1]["run"] == UNRECORDED)
+
+
+def _services_in(resources: Sequence[str]) -> set[str]:
+    return {resource.removeprefix(SERVICE) for resource in resources if resource.startswith(SERVICE)}

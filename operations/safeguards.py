@@ -1,0 +1,105 @@
+"""The refusal of an older checkout, the holds, and the record of the user's own operations, under plain pyinfra."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+
+from pyinfra import logger
+from pyinfra.api import BaseStateCallback, Host, State
+from pyinfra.api.command import PyinfraCommand
+from pyinfra.api.exceptions import PyinfraError
+
+from jetfleet import pyinfra_adapter
+from jetfleet.engine import older
+from jetfleet.errors import HostError
+from jetfleet.operations.deployment import Deployment
+from jetfleet.operations.recording import holds
+from jetfleet.operations.recording.recorder import BoardRecorder, recorder_of
+from jetfleet.text import printable
+
+ALLOW_OLDER = "JETFLEET_ALLOW_OLDER"
+
+
+class Safeguards(BaseStateCallback):
+    """pyinfra calls these. By its first operation, every host's are declared, and nothing has been changed."""
+
+    def __init__(self, deployment: Deployment) -> None:
+        self._deployment = deployment
+        self._has_decided = False
+        self._is_refused = False
+        self._stopped: set[Host] = set()
+
+    def operation_start(self, state: State, op_hash: str) -> None:  # type: ignore[override]
+        self._decide(state)
+        if self._is_refused:
+            raise PyinfraError("This checkout is older than the one that deployed.")
+        state.fail_hosts(self._stopped & state.active_hosts)
+
+    def operation_host_start(self, state: State, host: Host, op_hash: str) -> None:  # type: ignore[override]
+        """Under --serial and --no-wait, pyinfra announces no operation for all hosts."""
+        self._decide(state)
+        if self._is_refused or host in self._stopped:
+            state.failed_hosts.add(host)
+            raise PyinfraError(f"Nothing is run on {host.name}.")
+
+    def operation_host_error(  # type: ignore[override]
+        self, state: State, host: Host, op_hash: str, retry_count: int = 0, max_retries: int = 0
+    ) -> None:
+        recorder = self._recorder_of(host, op_hash)
+        if recorder and not pyinfra_adapter.operations_of(host)[op_hash].global_arguments["_ignore_errors"]:
+            failure = HostError("An operation of the deploy file failed.")
+            self._say(host, str(holds.after_failure(recorder, op_hash, failure)))
+
+    def _decide(self, state: State) -> None:
+        if self._has_decided:
+            return
+        self._has_decided = True
+        visits = [self._deployment.visit(host) for host in state.inventory.get_active_hosts()]
+        recorders = [recorder_of(visit) for visit in visits if visit.tasks]
+        for recorder in recorders:
+            own = self._own_operations(recorder.visit.device.host)
+            recorder.declare_operations(own)
+            for op_hash in own:
+                _record_when_it_runs(recorder, op_hash)
+            holds.share(recorder)
+        for recorder in recorders:
+            host, outcome = recorder.visit.device.host, recorder.visit.outcome
+            # pyinfra may not have looked at what the user's own operations would change.
+            may_change = outcome.changes or self._own_operations(host)
+            if outcome.replaces_newer and may_change and os.environ.get(ALLOW_OLDER) != "1":
+                self._is_refused = True
+                self._say(host, older.refusal(outcome.replaces_newer, f"set {ALLOW_OLDER}=1"))
+            elif why := holds.hold(recorder):
+                self._stopped.add(host)
+                outcome.held.append(why)
+                self._say(host, str(outcome.hold))
+
+    def _own_operations(self, host: Host) -> list[str]:
+        return [key for key in pyinfra_adapter.operations_of(host) if (host.name, key) not in self._deployment.tasks]
+
+    def _recorder_of(self, host: Host, op_hash: str) -> BoardRecorder | None:
+        """None for one of jetfleet's operations, and for one that another has started."""
+        if (host.name, op_hash) in self._deployment.tasks or pyinfra_adapter.operations_of(host)[
+            op_hash
+        ].parent_op_hash:
+            return None
+        return recorder_of(self._deployment.visit(host))
+
+    def _say(self, host: Host, text: str) -> None:
+        for line in printable(text, self._deployment.run.secrets).splitlines():
+            host.log(line, logger.error)
+
+
+def _record_when_it_runs(recorder: BoardRecorder, op_hash: str) -> None:
+    """pyinfra tells whether an operation has changed anything only after the last callback for it."""
+    operation = pyinfra_adapter.operations_of(recorder.visit.device.host)[op_hash]
+    commands = operation.command_generator
+
+    def recorded() -> Iterator[PyinfraCommand]:
+        for number, command in enumerate(commands()):
+            if number == 0:
+                with suppress(HostError):
+                    recorder.running(op_hash)
+            yield command
+
+    operation.command_generator = recorded
