@@ -75,7 +75,7 @@ def _on_each(work: Callable[["Visit"], list[str]], given: dict[str, Any]) -> int
 @options.limit
 @click.option("--part", type=click.Choice(["scrape", "rules", "dashboard"]), help="Print only this one.")
 @click.option(
-    "--out", type=click.Path(file_okay=False, path_type=Path), help="Write them, and the keys, to this folder."
+    "--out", type=click.Path(file_okay=False, path_type=Path), help="Write them, and their tokens, to this folder."
 )
 @options.as_json
 def monitoring(inventory: Path, limit: tuple[str, ...], part: str | None, out: Path | None, as_json: bool) -> int:

@@ -15,7 +15,7 @@ from paramiko import Channel, SSHException
 from jetfleet.engine.device import Device
 from jetfleet.engine.peers import Peers
 from jetfleet.errors import HostError
-from jetfleet.files.helper.serving import chat_stream, endpoint
+from jetfleet.files.helper.serving import chat_stream, endpoint, pools
 from jetfleet.files.helper.upkeep import watch
 from jetfleet.operations.resources.serving import records
 from jetfleet.operations.resources.serving.chat_api import Api
@@ -51,7 +51,7 @@ class Client:
         """A service of the fleet, through the endpoint on this host."""
         if not (record := device.call(endpoint.stored)):
             raise HostError("No endpoint is deployed on this host.\nRun jetfleet deploy.")
-        listener, pooled = record["listener"], {member["service"] for member in record["members"]}
+        listener, pooled = record["listener"], {pool.name for pool in pools.of_services(record)}
         device.secrets.update(listener["keys"])
         runtimes = [pair for _, settings in peers.everyone.values() for pair in runtimes_of(settings).items()]
         serving = {

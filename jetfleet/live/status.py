@@ -3,7 +3,7 @@ from typing import Any
 from jetfleet.engine.visit import Visit
 from jetfleet.errors import JetfleetError, Unreachable
 from jetfleet.files.helper.host import board, tegrastats
-from jetfleet.files.helper.serving import endpoint, haproxy
+from jetfleet.files.helper.serving import endpoint, pools
 from jetfleet.files.helper.upkeep import logbook, watch
 from jetfleet.jetson.platform import readable
 from jetfleet.link.wire import both, query
@@ -40,8 +40,7 @@ def _pools(found: endpoint.FoundEndpoint) -> dict[str, dict[str, int]] | None:
     """For each service behind this host's endpoint, how many boards it has and how many of them take requests."""
     if not (record := found["record"]):
         return None
-    pools = [pool for pool in haproxy.pools(record["members"]) if pool.is_service]
-    states = {pool.name: [haproxy.state_of(member, found["servers"]) for member in pool.members] for pool in pools}
+    states = {pool.name: list(pools.states(pool, found["servers"]).values()) for pool in pools.of_services(record)}
     return {name: {"ready": each.count("up"), "boards": len(each)} for name, each in states.items()}
 
 

@@ -9,6 +9,7 @@ import yaml
 
 from jetfleet.errors import InventoryError
 from jetfleet.files.helper.core import fs
+from jetfleet.files.helper.serving.nginx import metrics_token
 from jetfleet.monitoring.dashboard import dashboard
 from jetfleet.monitoring.rules import alerts
 from jetfleet.monitoring.scrape import TRUSTED, Hosts, Jobs
@@ -16,6 +17,7 @@ from jetfleet.settings.secrets import Secret
 from jetfleet.text import printable
 
 FILES = {"scrape": "prometheus.yml", "rules": "jetfleet.rules.yml", "dashboard": "jetfleet.dashboard.json"}
+IGNORED = "jetfleet-*.key"
 MARK = "# Written by jetfleet.\n"
 
 
@@ -44,14 +46,20 @@ class Bundle:
     def text(self, part: str) -> str:
         if part == "dashboard":
             return json.dumps(self.parts[part], indent=2) + "\n"
-        notes = [f"{file} has to hold the key from {key.place}." for file, key in self.keys.items()]
+        notes = [
+            f"{file} has to hold the metrics token for the key from {key.place}, which --out writes."
+            for file, key in self.keys.items()
+        ]
         notes += [f"{TRUSTED} has to hold what jetfleet trust prints."] * (TRUSTED in json.dumps(self.parts[part]))
         head = "".join(f"# {' '.join(printable(note).split())}\n" for note in notes if part == "scrape")
         return MARK + head + yaml.safe_dump(self.parts[part], sort_keys=False, allow_unicode=True, width=200)
 
     def write(self, folder: Path) -> list[Path]:
         files = {folder / name: (self.text(part), 0o644) for part, name in FILES.items()}
-        files |= {folder / name: (key.value, 0o600) for name, key in self.keys.items()}
+        if self.keys:
+            # It comes before the tokens, so that git never sees one.
+            files[folder / ".gitignore"] = (_ignoring_tokens(fs.read_text(str(folder / ".gitignore")) or ""), 0o644)
+        files |= {folder / name: (metrics_token(key.value), 0o600) for name, key in self.keys.items()}
         if not (fs.read_text(str(folder / FILES["scrape"])) or MARK).startswith(MARK):
             raise InventoryError(f"{folder / FILES['scrape']} is not jetfleet's. Name another folder, or use --part.")
         try:
@@ -60,3 +68,12 @@ class Bundle:
         except OSError as error:
             raise InventoryError(f"{folder} cannot be written: {error.strerror}.") from None
         return list(files)
+
+
+def _ignoring_tokens(gitignore: str) -> str:
+    """The user's own lines stay."""
+    if IGNORED in gitignore.splitlines():
+        return gitignore
+    if gitignore and not gitignore.endswith("\n"):
+        gitignore += "\n"
+    return f"{gitignore}{IGNORED}\n"

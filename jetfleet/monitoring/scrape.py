@@ -21,7 +21,7 @@ class Jobs:
 
     def __init__(self, hosts: Hosts) -> None:
         self.keys: dict[str, Secret] = {}
-        """By the file in which Prometheus is to find each."""
+        """By the file in which Prometheus is to find each one's metrics token."""
         self._jobs: list[tuple[str, dict[str, Any], list[object]]] = []
         for target, settings in hosts:
             exposed = {name: s.expose for name, s in settings.services.items() if s.expose and _is_open(s.expose)}

@@ -1,6 +1,5 @@
 """Planning every host, and then changing them one wave at a time."""
 
-import time
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 
@@ -9,13 +8,11 @@ from pyinfra.api.state import StateStage
 from jetfleet.engine.run import Run
 from jetfleet.engine.visit import Visit
 from jetfleet.errors import HostError
+from jetfleet.operations.resources.endpoint import link
 from jetfleet.operations.resources.serving.service_set import look_again
 from jetfleet.rollout.hosts import Hosts
 from jetfleet.rollout.program import Program
 from jetfleet.rollout.waves import Pace, Schedule, Wave
-
-# An endpoint checks a board that it does not reach twice in this time.
-SETTLING_SECONDS = 1
 
 
 class Rollout:
@@ -29,6 +26,11 @@ class Rollout:
 
     def plan(self, programs: Mapping[str, Program]) -> None:
         self._programs = programs
+        # As in a deploy, a board is not done until the endpoints serve what it does.
+        if self._run.origin.command in ("rollback", "remove"):
+            for program in programs.values():
+                for task in program.visit.tasks:
+                    task.wants = link.kept_in_step(task.wants)
         self._hosts.visit_each(programs, lambda visit: programs[visit.device.name].plan())
         # A board may have been planned before a twin was found to be held.
         twins = [name for name in self._drifted() if self._run.holds.get(self._outcomes[name].kind)]
@@ -70,11 +72,6 @@ class Rollout:
                 hosts.on_each(wave.hosts, change)
         finally:
             self.pending = schedule.waiting
-        # What went first has allowed for the others as they were, which it no longer has to.
-        leaders = [name for name, each in self._programs.items() if each.leading and outcomes[name].status == "changed"]
-        if leaders and wave.title != "first":
-            time.sleep(SETTLING_SECONDS)
-            hosts.on_each(leaders, lead)
         return schedule.stopped_because
 
     def end(self) -> None:

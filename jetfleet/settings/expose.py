@@ -62,7 +62,7 @@ class Opening(Options):
     """A port on the network, behind a key."""
 
     port: Annotated[Number, Field(ge=1, le=65535)]
-    """The port on which the gateway listens. No other port is opened."""
+    """The port on which the gateway listens."""
     api_key: Annotated[tuple[Secret, ...], Field(min_length=1), BeforeValidator(as_list, Secret | list[Secret])]
     """A [secret](settings.md#secrets) of 8 to 512 bytes, or a list of them that all work. Clients send `Authorization:
     Bearer` or `x-api-key`."""
@@ -91,10 +91,19 @@ class Opening(Options):
         return sorted({secret.value for secret in self.api_key})
 
 
+def _not_reserved(route: str) -> str:
+    if route.startswith("/jetfleet/"):
+        raise ValueError(f"is {route!r}; the paths under /jetfleet/ are the gateway's own. Take it out")
+    return route
+
+
+Route = Annotated[
+    Text, matching(r"/[\w./~-]*\*?", "a path such as /v1/models, or /api/*"), AfterValidator(_not_reserved)
+]
+
+
 class Expose(Opening):
-    routes: tuple[Annotated[Text, matching(r"/[\w./~-]*\*?", "a path such as /v1/models, or /api/*")], ...] | None = (
-        None
-    )
+    routes: tuple[Route, ...] | None = None
     """The paths that get through, where `/api/*` matches all below it. Unless set, they are [the
     runtime's](expose.md#routes)."""
     max_body: Annotated[Size, Field(ge=1)] = 32 << 20

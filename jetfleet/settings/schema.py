@@ -184,6 +184,9 @@ class HostSettings(Options, Generic[ServiceT]):
     """Sets up [a coding agent](opencode.md) for a user of the board."""
     endpoint: Opening | None = None
     """Makes this host [one address](endpoint.md) for every exposed service of the inventory."""
+    link_port: Annotated[Number, Field(ge=1, le=65535)] = 17443
+    """The port on which a board with an exposed service [admits the fleet's endpoints](endpoint.md#the-link). It stays
+    closed if there is no endpoint."""
     upkeep: Annotated[UpkeepSettings | None, BeforeValidator(_upkeep, bool | UpkeepSettings | None)] = None
     """Has the board [repair itself and write metrics](upkeep.md), from a timer."""
     delivery: Literal["device", "workstation"] = "device"

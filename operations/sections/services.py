@@ -11,9 +11,9 @@ from jetfleet.jetson.platform import Platform
 from jetfleet.link.wire import each
 from jetfleet.memory.budget import Budget
 from jetfleet.memory.demand import Demand
-from jetfleet.operations.resources.endpoint import lockout
+from jetfleet.operations.resources.endpoint import link
 from jetfleet.operations.resources.host.obstacles import NoObstacles
-from jetfleet.operations.resources.serving import free_memory, wanted
+from jetfleet.operations.resources.serving import data_copies, free_memory, wanted
 from jetfleet.operations.resources.serving.aims import Aim
 from jetfleet.operations.resources.serving.pending import Pending
 from jetfleet.operations.resources.serving.reboot import Reboot
@@ -43,7 +43,7 @@ class Services(Section[dict[str, Runtime]]):
             unnamed = context.scope.unclaimed("services", budgeting.unnamed(context, now))
             yield replace(now.notes, left=[f"service {name}. {fix.format(name)}" for name in unnamed])
 
-        return [Later(Standings.observe(), notes)]
+        return [Later(Standings.observe(), notes), data_copies.listing()]
 
 
 def _beside(services: dict[str, Runtime], context: Context, now: Standings) -> Iterator[Part]:
@@ -81,9 +81,7 @@ def _within(own: dict[str, Runtime], context: Context, now: Standings, budget: B
             yield replace(resource, check_memory=check) if isinstance(resource, Pending) else resource
         releases = [grants.granted(part, context) for part in parts if isinstance(part, Release)]
         releases = [replace(release, needs=(*release.needs, *_needs(context))) for release in releases]
-        for part in wanted.service_set(context, releases, now, budget, check):
-            yield from lockout.guard(context, part.aims, now) if isinstance(part, ServiceSet) else ()
-            yield part
+        yield from link.beside(wanted.service_set(context, releases, now, budget, check), context, is_deploy=True)
 
     for name in own:
         yield from grants.prerequisites(context.named(name))

@@ -83,11 +83,11 @@ def test_endpoint_routes_and_is_kept_like_any_resource(fleet):
     assert served.pool() == {"ready": 2, "boards": 2}
 
     # A board with another certificate gets no request, until a run has asked it over SSH.
-    second.run("rm -r /opt/jetfleet/tls")
-    fleet.deploy("--limit", second.name)
+    second.run("cd /opt/jetfleet/gateway; cat chat-*.pem > $(ls link.own-*.pem); systemctl reload jetfleet.gateway")
+    second.run("rm /opt/jetfleet/tls/link.pem")
     eventually(lambda: served.pool()["ready"] == 1)
-    assert "gets another certificate" in fleet.deploy().stdout
-    eventually(lambda: served.pool()["ready"] == 2)
+    assert "lacks this board's address or certificate" in fleet.deploy("--limit", second.name).stdout
+    assert served.pool()["ready"] == 2
 
     # What is sent into the connections that were open to a board that has just died goes to another.
     with Load([address] * 8) as load:
@@ -156,7 +156,8 @@ def test_service_moves_and_gains_tls_behind_an_endpoint_that_is_a_board_too(flee
     first.run("systemctl stop jetfleet-files")
     eventually(lambda: 'active_servers{proxy="service.files"} 0' in ask(address, "/metrics", content=None)[1])
     served.expose["port"] = 8445
-    assert "is not in this run" in fleet.deploy("--limit", second.name, expect=1).only["error"]
+    fleet.deploy("--limit", second.name)
+    assert ask(address, model="chat")[0] == 200
 
 
 @pytest.mark.slow

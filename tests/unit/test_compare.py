@@ -12,6 +12,8 @@ from jetfleet.errors import HostError
 from jetfleet.jetson.torch import TorchBuild
 from jetfleet.operations import registry
 from jetfleet.operations.removal import NoTraces
+from jetfleet.operations.resources.endpoint.endpoints import Endpoints
+from jetfleet.operations.resources.endpoint.link import Link, NoLink
 from jetfleet.operations.resources.endpoint.proxy import Endpoint, NoEndpoint
 from jetfleet.operations.resources.host import system
 from jetfleet.operations.resources.host.docker import Docker
@@ -22,6 +24,7 @@ from jetfleet.operations.resources.host.user import User
 from jetfleet.operations.resources.opencode.setup import OpenCodeProgram, OpenCodeSetup
 from jetfleet.operations.resources.serving.aims import Aim
 from jetfleet.operations.resources.serving.data import NoData
+from jetfleet.operations.resources.serving.data_copies import DataCopies
 from jetfleet.operations.resources.serving.pending import Pending
 from jetfleet.operations.resources.serving.reboot import Reboot
 from jetfleet.operations.resources.serving.service_set import ServiceSet
@@ -85,7 +88,7 @@ AS_IT_IS, EXPOSED = found.standing(LIVE), found.standing(LIVE, LISTENER)
 WELL, NEW = found.service(LIVE), found.service(LIVE, record=None, unit_file=None, current=None)
 # A line that starts with ! is a refusal.
 KEPT = {"settings": {"every": 9}, "kept": {}, "troubles": []}
-ENDPOINT = Endpoint(LISTENER, (), Peers())
+ENDPOINT, NO_ENDPOINTS = Endpoint(LISTENER), Endpoints(Peers())
 CASES = [
     (Packages(("a", "b")), [], []),
     (Packages(("a", "b")), ["b"], ["+ packages not installed: b"]),
@@ -224,6 +227,9 @@ CASES = [
     (Upkeep({"every": 9}, {}), {"settings": None}, ["+ upkeep is not set up"]),
     (Upkeep({"every": 9}, {}), KEPT, []),
     (Upkeep({"every": 5}, {"headless": []}), KEPT, ["~ upkeep gets another every; is to keep system.headless"]),
+    (Link("orin", "192.0.2.1", 17443, "0.0.0.0", NO_ENDPOINTS), ({"admission": None}, {}), []),
+    (NoLink(NO_ENDPOINTS), {"admission": {"endpoints": {"front": "c"}}}, ["- link is closed"]),
+    (DataCopies(()), [], []),
     (NoEndpoint(), {"exists": True}, ["- endpoint is removed"]),
     (ENDPOINT, ({"record": None, "servers": {}}, ("2.6.12", None)), ["+ endpoint is not set up"]),
     (ENDPOINT, ({"record": None, "servers": {}}, ("2.0.33", None)), ["! This host's HAProxy is 2.0.33"]),

@@ -1,4 +1,4 @@
-"""The board's own TLS certificate. Its key is made here, and never leaves."""
+"""A host's own TLS certificates. Their keys are made here, and never leave."""
 
 import os
 import re
@@ -10,6 +10,9 @@ from ..core import fs, layout, lock, process
 from .formats import Listener
 
 FILE = layout.stored("tls", "board.json")
+# A board and an endpoint know each other by these, which no client sees.
+OF_LINK = layout.stored("tls", "link.pem")
+OF_ENDPOINT = layout.stored("tls", "endpoint.pem")
 # Only `openssl ca` takes dates, in the versions that boards have. These hold whatever any clock says.
 DATES = ["-startdate", "700101000000Z", "-enddate", "99991231235959Z"]
 SETTINGS = """[req]
@@ -27,7 +30,7 @@ x509_extensions = extensions
 commonName = supplied
 [extensions]
 basicConstraints = critical, CA:FALSE
-extendedKeyUsage = serverAuth
+extendedKeyUsage = {usage}
 subjectKeyIdentifier = hash
 authorityKeyIdentifier = keyid:always
 subjectAltName = {names}
@@ -45,18 +48,29 @@ def public(listeners: Iterable[Listener]) -> List[str]:
     return _certificates("".join(pem(one["names"]) if one["names"] else one["certificate"] or "" for one in listeners))
 
 
-def public_for(names: List[str]) -> str:
-    return "".join(each + "\n" for each in _certificates(pem(names)))
+def identity(path: str) -> str:
+    """The certificate and its key, or nothing if the file is missing or cut short."""
+    text = fs.read_text(path) or ""
+    return text if _certificates(text) and text.endswith("PRIVATE KEY-----\n") else ""
 
 
-def made_for(names: List[str]) -> str:
-    ensure(set(names))
-    return public_for(names)
+def public_identity(path: str) -> str:
+    return "".join(each + "\n" for each in _certificates(identity(path)))
+
+
+def ensure_identity(path: str) -> None:
+    if identity(path):
+        return
+    with lock.held("certificate.lock"):
+        if not identity(path):
+            key = _new_key()
+            usage = "clientAuth" if path == OF_ENDPOINT else "serverAuth"
+            fs.write_text(path, _signed(key, ["jetfleet"], usage) + key.rstrip() + "\n", 0o600)
 
 
 def ensure(names: Set[str]) -> None:
     if names and not pem(names):
-        # An endpoint may ask for it while the board's own switch does.
+        # The endpoint on this host may ask for it while the board's own switch does.
         with lock.held("certificate.lock"):
             if not pem(names):
                 _make(names)
@@ -67,13 +81,23 @@ def _certificates(text: str) -> List[str]:
 
 
 def _make(names: Set[str]) -> None:
-    kept, folder, host = fs.read_json(FILE) or {}, layout.volatile("certificate"), socket.gethostname()
+    kept, host = fs.read_json(FILE) or {}, socket.gethostname()
     own = ["localhost", "127.0.0.1", host, host + ".local", *process.attempt(["hostname", "-I"])[1].split()]
     every = sorted(name for name in {*names, *own, *kept.get("names", [])} if _entry(name))
+    key = kept.get("key") or _new_key()
+    made = {"key": key, "certificate": _signed(key, every, "serverAuth"), "names": sorted({*every, *names})}
+    fs.write_json(FILE, made, 0o600)
+
+
+def _new_key() -> str:
+    return process.run("openssl", "ecparam", "-name", "prime256v1", "-genkey", "-noout")
+
+
+def _signed(key: str, names: List[str], usage: str) -> str:
+    folder = layout.volatile("certificate")
     # Clients look a certificate up by its subject, so no two may share one.
     serial = "01" + os.urandom(12).hex()
-    key = kept.get("key") or process.run("openssl", "ecparam", "-name", "prime256v1", "-genkey", "-noout")
-    settings = SETTINGS.format(folder=folder, names=", ".join(map(_entry, every)))
+    settings = SETTINGS.format(folder=folder, names=", ".join(map(_entry, names)), usage=usage)
     for name, text in {"key": key, "index": "", "serial": serial + "\n", "settings": settings}.items():
         fs.write_text(f"{folder}/{name}", text, 0o600)
     try:
@@ -82,8 +106,7 @@ def _make(names: Set[str]) -> None:
         process.run("openssl", "req", *request, *common, folder + "/request")
         signing = ["-batch", "-notext", "-selfsign", "-keyfile", folder + "/key", "-in", folder + "/request", *DATES]
         process.run("openssl", "ca", *signing, *common, folder + "/certificate")
-        made = {"key": key, "certificate": fs.read_text(folder + "/certificate"), "names": sorted({*every, *names})}
-        fs.write_json(FILE, made, 0o600)
+        return fs.read_text(folder + "/certificate") or ""
     finally:
         fs.remove(folder)
 

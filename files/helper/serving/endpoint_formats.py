@@ -1,4 +1,4 @@
-"""What the host of an endpoint stores."""
+"""What an endpoint and its boards store of each other."""
 
 from typing import Dict, List
 
@@ -6,33 +6,70 @@ from ..core.typed import TypedDict
 from .formats import Listener
 
 
+class Admission(TypedDict):
+    """A board's tls/admission.json. It is no part of any release, so no way back changes it."""
+
+    listens: List[str]
+    """The link's address and port. While the link moves, the old ones come second."""
+    endpoints: Dict[str, str]
+    """The certificate of each endpoint that may use the link, by its host."""
+
+
+class Offer(TypedDict):
+    """One exposed service, as its board describes it."""
+
+    models: List[str]
+    routes: List[str]
+    max_body: int
+    is_local: bool
+    """Whether it is exposed on loopback, and so only to an endpoint on the board itself."""
+
+
+Catalog = Dict[str, Offer]
+"""What a board serves now, by service."""
+
+
+class Contact(TypedDict):
+    """How an endpoint reaches a board's link. roster.json has one for each host."""
+
+    address: str
+    """An IP address, or a name that the endpoint's host resolves."""
+    port: int
+    certificate: str
+    is_local: bool
+    """Whether the board is the endpoint's own host."""
+
+
+class Board(TypedDict):
+    """What an endpoint has last heard from a board."""
+
+    contact: Contact
+    ip: str
+    catalog: Catalog
+
+
 class Member(TypedDict):
-    """One exposed service, as an endpoint knows it."""
+    """One service of one board, as HAProxy is told of it."""
 
     host: str
     service: str
-    named: str
-    """The host's address in the inventory."""
     address: str
     port: int
-    names: List[str]
-    """Those of the certificate that the board makes for itself, if it does."""
     trusted: str
-    """The certificates that vouch for it. It is empty for plain HTTP."""
+    """The certificates that vouch for the board. Only an unlinked member can have none, for plain HTTP."""
     certified: str
-    """With the user's own certificate: a name that it is for."""
+    """For an unlinked member with the user's own certificate: a name that it is for."""
     tokens: List[str]
+    """What opens an unlinked member's public port. A linked member has none."""
     models: List[str]
     routes: List[str]
     max_body: int
 
 
 class EndpointRecord(TypedDict):
-    """endpoint.state"""
+    """endpoint.state, which is what HAProxy's files were made from."""
 
     listener: Listener
-    members: List[Member]
-    former: List[Member]
-    """Earlier entries of the same services, which their boards may still go by."""
-    addresses: Dict[str, str]
-    """The IP address of each member's `address`."""
+    boards: Dict[str, Board]
+    unlinked: List[Member]
+    """The services that an earlier jetfleet put behind the endpoint. Each goes when its board has a link."""

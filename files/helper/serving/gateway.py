@@ -11,7 +11,8 @@ from ..core import fs, process, systemd, units
 from ..core.errors import Failure
 from ..core.typed import TypedDict, unwatched
 from ..host import ports, users
-from . import certificate, detours, nginx, releases, timeline
+from . import admission, certificate, detours, nginx, releases, timeline
+from .endpoint_formats import Catalog
 from .formats import Listener, ReleaseRecord
 from .nginx import FOLDER, USER
 
@@ -19,11 +20,12 @@ UNIT = "jetfleet.gateway.service"
 UNIT_FILE = os.path.join(units.FOLDER, UNIT)
 
 BACKENDS = "backends.conf"
-OUR_FILES = re.compile(r"nginx\.conf|backends\.conf|services\.json|.+-[0-9a-f]{12}\.pem")
+OUR_FILES = re.compile(r"nginx\.conf|backends\.conf|services\.json|.+-[0-9a-f]{12}\.(pem|json)")
 
 
 class FoundGateway(TypedDict):
     exists: bool
+    """One that is there only for the link does not count."""
     troubles: List[str]
     holders: List[Optional[ports.PortHolder]]
     """Of the ports that were asked about."""
@@ -32,10 +34,19 @@ class FoundGateway(TypedDict):
 def observe(listens: List[int]) -> FoundGateway:
     listeners = timeline.listeners()
     return {
-        "exists": _exists(),
-        "troubles": list(_troubles(listeners)) if listeners else [],
+        "exists": _exists() and bool(listeners or not admission.stored()),
+        "troubles": troubles(),
         "holders": [ports.holder(port) for port in listens],
     }
+
+
+def troubles() -> List[str]:
+    listeners = timeline.listeners()
+    return list(_troubles(listeners)) if _is_needed(listeners) else []
+
+
+def catalog() -> Catalog:
+    return _catalog(timeline.listeners(), ())
 
 
 def certificates() -> List[str]:
@@ -44,7 +55,7 @@ def certificates() -> List[str]:
 
 def apply(listeners: Dict[str, Listener], candidates: Sequence[ReleaseRecord] = ()) -> None:
     """Does nothing where nothing differs. `candidates` are the releases that are about to be promoted."""
-    if not listeners:
+    if not _is_needed(listeners):
         return _remove() if _exists() else None
     _prepare(listeners)
     before, files = fs.read_text(FOLDER + "/nginx.conf") or "", _files(listeners, candidates)
@@ -66,7 +77,7 @@ def apply(listeners: Dict[str, Listener], candidates: Sequence[ReleaseRecord] = 
 
 def write_files(listeners: Dict[str, Listener]) -> None:
     """Puts the files in place for the proven releases, and never starts or waits for nginx, so a boot can call it."""
-    if listeners:
+    if _is_needed(listeners):
         _prepare(listeners)
         _write(_files(listeners, ()))
         units.install(UNIT, nginx.UNIT)
@@ -78,6 +89,13 @@ def _prepare(listeners: Dict[str, Listener]) -> None:
     if not users.observe(USER):
         users.ensure(unwatched, USER, [])
     certificate.ensure(_names(listeners))
+    if admission.stored():
+        certificate.ensure_identity(certificate.OF_LINK)
+
+
+def _is_needed(listeners: Dict[str, Listener]) -> bool:
+    """A link stays open with no service, or an endpoint would take the board for one that is off."""
+    return bool(listeners or admission.stored())
 
 
 def reload() -> None:
@@ -101,7 +119,9 @@ def pause_for(candidates: List[ReleaseRecord]) -> None:
     """If a candidate takes the port of an exposed service, that service's key would open it."""
     listeners = timeline.listeners()
     owners = {releases.Service(name).port(): name for name in listeners}
-    owners.update({int(listener["listen"].rpartition(":")[2]): UNIT for listener in listeners.values()})
+    admitted = admission.stored()
+    listens = [listener["listen"] for listener in listeners.values()] + (admitted["listens"] if admitted else [])
+    owners.update({int(listen.rpartition(":")[2]): UNIT for listen in listens})
     if any(each["port"] and owners.get(each["port"], each["service"]) != each["service"] for each in candidates):
         systemd.stop(UNIT)
 
@@ -144,10 +164,27 @@ def _names(listeners: Dict[str, Listener]) -> Set[str]:
 
 
 def _files(listeners: Dict[str, Listener], candidates: Sequence[ReleaseRecord]) -> Dict[str, str]:
+    link, admitted = None, admission.stored()
+    if admitted:
+        link = nginx.Link(admitted, certificate.identity(certificate.OF_LINK), _catalog(listeners, candidates))
     return {
-        **nginx.files(listeners, certificate.pem(_names(listeners))),
+        **nginx.files(listeners, certificate.pem(_names(listeners)), link, nginx.tokens_in_use()),
         BACKENDS: _backends(sorted(listeners), {each["service"]: each for each in candidates}),
     }
+
+
+def _catalog(listeners: Dict[str, Listener], candidates: Sequence[ReleaseRecord]) -> Catalog:
+    coming = {each["service"]: each for each in candidates}
+    found: Catalog = {}
+    for name, listener in listeners.items():
+        release = coming.get(name) or releases.Service(name).current()
+        found[name] = {
+            "models": nginx.models_of(release["api"] if release else None),
+            "routes": listener["routes"],
+            "max_body": listener["max_body"],
+            "is_local": listener["listen"].startswith(("127.", "[::1]")),
+        }
+    return found
 
 
 def _moves_address(before: str, after: str) -> bool:

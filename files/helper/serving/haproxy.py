@@ -16,6 +16,9 @@ USER = "jetfleet_endpoint"
 MAIN, LARGE = "endpoint", "endpoint.large"
 BUFFER = 512 << 10
 RETRIED = BUFFER - (64 << 10)
+UNCHECKED = "not checked yet"
+Servers = Dict[str, Dict[str, str]]
+"""By backend and server: "up", "away", or why it is not ready."""
 SYSTEM_ROOTS = "/etc/ssl/certs/ca-certificates.crt"
 UNIT = """# Written by jetfleet. Edits and drop-ins are undone by the next run.
 [Unit]
@@ -102,9 +105,14 @@ frontend fleet
     bind %(named)s name named
     acl has_key req.fhdr(authorization),regsub('^bearer +','',i),sha2(256),hex -m str %(keys)s
     acl has_key req.fhdr(x-api-key),sha2(256),hex -m str %(keys)s
+    acl has_metrics_token req.fhdr(authorization),regsub('^bearer +','',i),sha2(256),hex -m str %(metrics_tokens)s
+    http-request use-service prometheus-exporter if { path /metrics } has_metrics_token
     http-request return status 401 content-type application/json string '%(no_key)s' unless has_key
     http-request return content-type application/json string '{"status": "ok"}' if { path /health }
-    http-request return content-type application/json file %(models)s if { path /v1/models }
+    acl is_listing path /v1/models
+    http-request set-var(txn.listed) str(_) if is_listing
+%(listed)s\
+    http-request return content-type application/json lf-string '%(listing)s' if is_listing
     http-request use-service prometheus-exporter if { path /metrics }
 %(naming)s\
     acl can_be_retried req.body_len le %(retried)d
@@ -122,6 +130,9 @@ backend large
     option http-server-close
     server large %(large)s
 """
+# A name is listed while a board takes its requests. Each entry begins with a comma, and the first of those is cut.
+LISTED = "    http-request set-var(txn.listed) var(txn.listed),concat(%s) if is_listing { nbsrv(%s.waiting) gt 0 }\n"
+LISTING = '{"object": "list", "data": [%[var(txn.listed),url_dec,regsub(^_.?,)]]}'
 FOR_LARGE = """
 listen large
     bind %(large)s
@@ -142,6 +153,7 @@ backend %(name)s
     http-request del-header authorization
     http-request del-header x-api-key
     http-request del-header x-jetfleet-model
+    http-request del-header x-jetfleet-keys
 %(headers)s\
 %(reuse)s\
 """
@@ -152,7 +164,7 @@ CLOSING = "    option http-server-close\n"
 BY_LOAD = "balance hdr(x-jetfleet-topic)\n    hash-type consistent\n    hash-balance-factor 101"
 CHECK = """\
     option httpchk
-    http-check send meth GET uri %(ready)s ver HTTP/1.1 hdr host gateway%(headers)s
+    http-check send meth GET uri %(ready)s ver HTTP/1.1%(headers)s
 """
 # A board that is away answers 404.
 READY, READY_OR_AWAY = "    http-check disable-on-404\n", "    http-check expect status 200-399,404\n"
@@ -178,6 +190,27 @@ def socket_of(name: str, kind: str = "stats") -> str:
     return f"/run/jetfleet.{name}/{kind}.sock"
 
 
+def members_of(record: EndpointRecord) -> List[Member]:
+    members: List[Member] = [
+        {
+            "host": host,
+            "service": service,
+            "address": board["ip"],
+            "port": board["contact"]["port"],
+            "trusted": board["contact"]["certificate"],
+            "certified": "",
+            "tokens": [],
+            "models": offer["models"],
+            "routes": offer["routes"],
+            "max_body": offer["max_body"],
+        }
+        for host, board in sorted(record["boards"].items())
+        for service, offer in sorted(board["catalog"].items())
+        if board["contact"]["is_local"] or not offer["is_local"]
+    ]
+    return members + record["unlinked"]
+
+
 def pools(members: List[Member]) -> List[Pool]:
     services, models = sorted({m["service"] for m in members}), {model for m in members for model in m["models"]}
     return [Pool(name, True, [m for m in members if m["service"] == name]) for name in services] + [
@@ -186,27 +219,29 @@ def pools(members: List[Member]) -> List[Pool]:
 
 
 def server_of(member: Member) -> str:
-    """Two entries for one service have one name if they are reached in the same way."""
-    way = nginx.tag_of(json.dumps([member["service"], member["address"], member["port"], member["trusted"]]))
+    """The services of one link have one name, so that a model's pool has each board once."""
+    way = nginx.tag_of(json.dumps([member["address"], member["port"], member["trusted"]]))
     return f"{_word(member['host'])}:{way[:6].lower()}"
 
 
-def state_of(member: Member, servers: Dict[str, Dict[str, str]]) -> str:
-    return servers.get(f"service.{member['service']}", {}).get(server_of(member), "its address is not known")
+def state_of(member: Member, servers: Servers, pool: Pool) -> str:
+    return servers.get(pool.backend, {}).get(server_of(member), "HAProxy does not have it")
 
 
-def is_reached(member: Member, servers: Dict[str, Dict[str, str]]) -> bool:
-    return state_of(member, servers) in ("up", "away")
+def is_reached(member: Member, servers: Servers, pool: Pool) -> bool:
+    return state_of(member, servers, pool) in ("up", "away")
 
 
-def files(record: EndpointRecord, own_certificate: str) -> Dict[str, str]:
-    listener, members = record["listener"], record["members"] + record["former"]
+def is_listed(pool: Pool, servers: Servers) -> bool:
+    """The backend that decides it has checks of its own, which may be a moment behind the pool's."""
+    return bool({"up", "away"} & set(servers.get(pool.backend + ".waiting", {}).values()))
+
+
+def files(record: EndpointRecord, own_certificate: str, identity: str) -> Dict[str, str]:
+    """Clients are shown `own_certificate` if the listener has none of the user's, and boards are shown `identity`."""
+    listener, members = record["listener"], members_of(record)
     pem = own_certificate if listener["names"] else listener["certificate"] or ""
-    names = [pool.name for pool in pools(record["members"]) if any(member["models"] for member in pool.members)]
-    listing = [{"id": name, "object": "model", "created": 0, "owned_by": "jetfleet"} for name in names]
-    texts = {".json": json.dumps({"object": "list", "data": listing}), ".pem": pem}
-    found = {_file(text, kind): text for kind, text in texts.items() if text}
-    found.update({_file(_roots(m), ".pem"): _roots(m) for m in members if m["trusted"]})
+    found = {_file(text): text for text in (pem, identity, *map(_roots, members)) if text}
     common = {"naming": NAMING, "named": socket_of(MAIN, "named"), "large": socket_of(LARGE, "in")}
     common["no_model"] = nginx.NO_SUCH_MODEL
     every = pools(members)
@@ -215,14 +250,16 @@ def files(record: EndpointRecord, own_certificate: str) -> Dict[str, str]:
     front = FRONT % dict(
         common,
         listen=re.sub(r"[][]", "", listener["listen"]),
-        tls=pem and f" ssl crt {FOLDER}/{_file(pem, '.pem')} alpn http/1.1",
+        tls=pem and f" ssl crt {FOLDER}/{_file(pem)} alpn http/1.1",
         keys=" ".join(map(_digest, listener["keys"])),
+        metrics_tokens=" ".join(_digest(nginx.metrics_token(key)) for key in listener["keys"]),
         no_key=NO_KEY,
         retried=RETRIED,
-        models=f"{FOLDER}/{_file(texts['.json'], '.json')}",
-        rules="".join(f"    {rule}\n" for rule in _rules(pools(members), largest > RETRIED)),
+        listed="".join(_listed(pool) for pool in every if _serves_model(pool)),
+        listing=LISTING,
+        rules="".join(f"    {rule}\n" for rule in _rules(every, largest > RETRIED)),
     )
-    backends = "".join(_backends(pool, record["addresses"]) for pool in pools(members))
+    backends = "".join(_backends(pool, _file(identity)) for pool in every)
     found[MAIN + ".cfg"] = _versioned(HEAD % {"stats": socket_of(MAIN), "buffer": BUFFER} + front + backends)
     if largest > RETRIED:
         head = HEAD % {"stats": socket_of(LARGE), "buffer": min(largest, 255 << 20) + BUFFER}
@@ -232,6 +269,14 @@ def files(record: EndpointRecord, own_certificate: str) -> Dict[str, str]:
 
 def version_of(configuration: str) -> str:
     return "".join(re.findall(r"description (\w+)", configuration)[:1])
+
+
+def _listed(pool: Pool) -> str:
+    """The entry is percent-encoded, so that nothing in a model's name means anything to HAProxy."""
+    from urllib.parse import quote
+
+    entry = json.dumps({"id": pool.name, "object": "model", "created": 0, "owned_by": "jetfleet"})
+    return LISTED % (quote("," + entry, safe=""), pool.backend)
 
 
 def _tags(pool: Pool, every: List[Pool]) -> str:
@@ -270,15 +315,21 @@ def _rules(every: List[Pool], has_large: bool) -> Iterator[str]:
     yield from by_route(True, "!has_model")
 
 
-def _backends(pool: Pool, addresses: Dict[str, str]) -> str:
+def _backends(pool: Pool, identity: str) -> str:
     """While no board is ready, requests go to those that are away: a gateway keeps them until its switch is over."""
     tokens: Set[str] = {token for member in pool.members for token in member["tokens"]}
-    headers = [("x-jetfleet-keys", ".".join(sorted(tokens)))]
-    headers += [] if pool.is_service else [("x-jetfleet-model", nginx.tag_of(pool.name))]
+    headers = [("host", nginx.host_of(pool.name, pool.is_service))]
+    if tokens:
+        headers.append(("x-jetfleet-keys", ".".join(sorted(tokens))))
+    if not pool.is_service:
+        headers.append(("x-jetfleet-model", nginx.tag_of(pool.name)))
     # Asking a model twice does no harm. Nobody can say that of any other service.
-    retry = "conn-failure" + " empty-response 502 503" * _serves_model(pool) + " 404" * (not pool.is_service)
-    known = (member for member in pool.members if member["address"] in addresses)
-    servers = OrderedDict((server_of(member), _server(member, addresses[member["address"]])) for member in known)
+    retry = "conn-failure"
+    if _serves_model(pool):
+        retry += " empty-response 502 503"
+    if not pool.is_service:
+        retry += " 404"
+    servers = OrderedDict((server_of(member), _server(member, identity)) for member in pool.members)
 
     check = CHECK % {"ready": nginx.READY, "headers": "".join(" hdr %s %s" % pair for pair in headers)}
 
@@ -308,11 +359,14 @@ def _backends(pool: Pool, addresses: Dict[str, str]) -> str:
     )
 
 
-def _server(member: Member, address: str) -> str:
-    tls = f" ssl verify required ca-file {FOLDER}/{_file(_roots(member), '.pem')}" if member["trusted"] else ""
-    name = f" verifyhost {member['certified']}" if member["certified"] else ""
-    # For a request that is sent to a board just after it has died. HAProxy 2.6 ignores this on default-server.
-    return f"    server {server_of(member)} {address}:{member['port']} tcp-ut 15s{tls}{name}"
+def _server(member: Member, identity: str) -> str:
+    # tcp-ut is for a request that is sent to a board just after it has died. HAProxy 2.6 ignores it on default-server.
+    line = f"    server {server_of(member)} {member['address']}:{member['port']} tcp-ut 15s"
+    if member["trusted"]:
+        line += f" ssl verify required ca-file {FOLDER}/{_file(_roots(member))} crt {FOLDER}/{identity}"
+    if member["certified"]:
+        line += f" verifyhost {member['certified']}"
+    return line
 
 
 def _roots(member: Member) -> str:
@@ -339,9 +393,9 @@ def _digest(key: str) -> str:
     return hashlib.sha256(key.encode()).hexdigest().upper()
 
 
-def _file(text: str, suffix: str) -> str:
+def _file(text: str) -> str:
     """Named by its content, so that a new one makes a new configuration."""
-    return _digest(text)[:12].lower() + suffix
+    return _digest(text)[:12].lower() + ".pem"
 
 
 def _versioned(text: str) -> str:

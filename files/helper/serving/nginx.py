@@ -3,9 +3,10 @@
 import json
 import os
 import re
-from typing import Dict, List, Optional
+from typing import Dict, List, NamedTuple, Optional, Set
 
 from ..core import fs, layout
+from .endpoint_formats import Admission, Catalog
 from .formats import ApiRecord, Listener, ReleaseRecord
 
 FOLDER = layout.stored("gateway")
@@ -13,6 +14,7 @@ USER = "jetfleet_gateway"
 SOCKET = "/run/jetfleet.gateway/id.sock"
 DETOURS = "/run/jetfleet.detours"
 READY = "/jetfleet/ready"
+CATALOG = "/jetfleet/catalog"
 METRICS, METRICS_FILE = "/jetfleet/metrics", "/var/lib/prometheus/node-exporter/jetfleet.prom"
 # Under this path a connection is kept, for the requests that an endpoint can send again if it has just been closed.
 KEPT = "/jetfleet/kept"
@@ -62,6 +64,8 @@ events {
 http {
     access_log off;
     server_tokens off;
+    server_names_hash_bucket_size 128;
+    server_names_hash_max_size 4096;
     default_type application/json;
     client_body_temp_path /tmp/client_body;
     proxy_temp_path /tmp/proxy;
@@ -98,7 +102,9 @@ SERVER = """
         # Each request finds that nothing holds it, which nginx takes for an error.
         error_log stderr emerg;
         set $allowed "";
-%(keys)s        if ($allowed = "") { return 401 '{"error": {"message": "A valid API key is required.", "code": 401}}'; }
+        set $scraped "";
+%(keys)s        if ($scraped ~ "^(%(metrics_paths)s)\\z") { set $allowed 1; }
+        if ($allowed = "") { return 401 '{"error": {"message": "A valid API key is required.", "code": 401}}'; }
 
         location = %(ready)s {
             if (-e %(detours)s/%(service)s.away) { return 404; }
@@ -128,14 +134,41 @@ TLS = """        ssl_certificate %(file)s;
         ssl_certificate_key %(file)s;
         ssl_protocols TLSv1.2 TLSv1.3;
         ssl_ciphers ECDHE+AESGCM:ECDHE+CHACHA20;
-        # An endpoint that has yet to notice TLS sends such a request again.
         error_page 497 = @plain;
         location @plain { return 503 '{"error": {"message": "This port speaks HTTPS.", "code": 503}}'; }
 """
 KEY = r"""        if ($http_authorization ~ "^(?i:Bearer) +%(key)s\z") { set $allowed 1; }
         if ($http_x_api_key ~ "^%(key)s\z") { set $allowed 1; }
-        if ($http_x_jetfleet_keys ~ "%(token)s") { set $allowed 1; }
+        if ($http_authorization ~ "^(?i:Bearer) +%(metrics_token)s\z") { set $scraped $request_uri; }
 """
+TOKEN = """        if ($http_x_jetfleet_keys ~ "%s") { set $allowed 1; }\n"""
+# The link has one server for each name that the board serves, and an endpoint picks one by the Host header.
+LINK = """
+    server {
+%(listens)s\
+        server_name %(name)s;
+        ssl_certificate %(identity)s;
+        ssl_certificate_key %(identity)s;
+        ssl_protocols TLSv1.2 TLSv1.3;
+        ssl_ciphers ECDHE+AESGCM:ECDHE+CHACHA20;
+        ssl_client_certificate %(admitted)s;
+        ssl_verify_client on;
+        error_log stderr emerg;
+%(locations)s\
+    }
+"""
+# An endpoint that has yet to hear that a name has gone takes this 503 for a board that is down, and tries another.
+LINK_DEFAULT = """\
+        location = %(path)s { keepalive_timeout 5m; alias %(file)s; }
+        location / { return 503 '{"error": {"message": "This board no longer serves that.", "code": 503}}'; }
+"""
+LINK_READY = """\
+        location = %(ready)s {
+            %(guard)sif (-e %(detours)s/%(service)s.away) { return 404; }
+            proxy_pass http://unix:%(socket)s;
+        }
+"""
+ONLY_FROM_HERE = "if ($remote_addr != $server_addr) { return 503; } "
 # A request takes two hops. The second is made anew after any wait, and so goes by the configuration of that moment.
 BACKEND = r"""upstream service-%(service)s {
     server unix:%(detours)s/%(service)s.hold max_fails=0;
@@ -179,28 +212,41 @@ NO_SUCH_MODEL = json.dumps(
         }
     }
 )
-ROUTE = """\
-        location %(match)s %(path)s { proxy_pass http://service-%(service)s%(path)s; }
-        location %(match)s %(kept)s%(path)s { keepalive_timeout 5m; proxy_pass http://service-%(service)s%(path)s; }
-"""
+ROUTE = "        location %(match)s %(prefix)s%(path)s { %(options)sproxy_pass http://service-%(service)s%(path)s; }\n"
 NOT_FOUND = (
     """        location / { return 404 '{"error": {"message": "This route is not exposed.", "code": 404}}'; }\n"""
 )
 
 
-def files(listeners: Dict[str, Listener], own_certificate: str) -> Dict[str, str]:
-    """All but the list of back ends."""
-    pems = {
-        name: own_certificate if listener["names"] else listener["certificate"] or ""
-        for name, listener in listeners.items()
-    }
-    names = {service: f"{service}-{_fingerprint(pem)}.pem" for service, pem in pems.items() if pem}
-    servers = "".join(
-        _server(service, listener, names.get(service, "")) for service, listener in sorted(listeners.items())
-    )
+class Link(NamedTuple):
+    admission: Admission
+    identity: str
+    """The board's certificate for the link, and its key."""
+    catalog: Catalog
+
+
+def files(
+    listeners: Dict[str, Listener], own_certificate: str, link: Optional[Link], tokens: Set[str]
+) -> Dict[str, str]:
+    """All but the list of back ends. Of `tokens`, only those of today's keys open anything."""
+    found: Dict[str, str] = {}
+
+    def file(name: str, text: str, suffix: str = ".pem") -> str:
+        """Named by its content, so that a new one makes a new configuration."""
+        found[f"{name}-{_fingerprint(text)}{suffix}"] = text
+        return f"{FOLDER}/{name}-{_fingerprint(text)}{suffix}"
+
+    servers = ""
+    for service, listener in sorted(listeners.items()):
+        pem = own_certificate if listener["names"] else listener["certificate"]
+        servers += _server(service, listener, file(service, pem) if pem else "", tokens)
+    if link:
+        admitted = "".join(sorted(set(link.admission["endpoints"].values())))
+        catalog = file("link.catalog", json.dumps(link.catalog, sort_keys=True), ".json")
+        servers += _link_servers(link, file("link.own", link.identity), file("link.admitted", admitted), catalog)
     values = {"folder": FOLDER, "socket": SOCKET, "servers": servers}
     version = _fingerprint(CONFIGURATION % dict(values, version="VERSION"))
-    return {"nginx.conf": CONFIGURATION % dict(values, version=version), **{names[s]: pems[s] for s in names}}
+    return {"nginx.conf": CONFIGURATION % dict(values, version=version), **found}
 
 
 def backend(service: str, where: str) -> str:
@@ -229,8 +275,24 @@ def tag_of(model: str) -> str:
     return hashlib.sha1(model.encode()).hexdigest().upper()
 
 
-def token_of(key: str) -> str:
-    """What an endpoint shows in place of a key. It shows several at once, so that a key can change under it."""
+def host_of(name: str, is_service: bool) -> str:
+    """The Host header by which an endpoint asks a link for a service or a model."""
+    return f"{name}.service" if is_service else f"{tag_of(name).lower()}.model"
+
+
+def metrics_token(key: str) -> str:
+    """What Prometheus shows in place of a key. It opens only the metrics, and for as long as the key is valid."""
+    import hashlib
+
+    return hashlib.sha256(b"jetfleet metrics " + key.encode()).hexdigest()
+
+
+def tokens_in_use() -> Set[str]:
+    """An earlier jetfleet's endpoint shows these on a public port. They stay until their keys go, and none is added."""
+    return set(re.findall(r'x_jetfleet_keys ~ "(\w+)"', fs.read_text(FOLDER + "/nginx.conf") or ""))
+
+
+def _token_of(key: str) -> str:
     import hashlib
 
     return hashlib.sha256(b"jetfleet endpoint " + key.encode()).hexdigest()[:32]
@@ -260,27 +322,77 @@ def configured_listeners() -> Dict[str, Listener]:
     return listeners
 
 
-def _server(service: str, listener: Listener, certificate: str) -> str:
-    routes = [
-        ROUTE % {"match": "^~" if route.endswith("*") else "=", "path": route.rstrip("*"), **_names(service)}
-        for route in listener["routes"]
-    ]
-    if not any(
-        route == "/metrics" or (route[-1] == "*" and "/metrics".startswith(route[:-1])) for route in listener["routes"]
-    ):
-        routes.append(f"        location = /metrics {{ rewrite ^ {METRICS} last; }}\n")
-    # Byte by byte, so that nothing in a key means anything to nginx.
-    keys = [
-        {"key": "".join(f"\\x{byte:02x}" for byte in key.encode()), "token": token_of(key)} for key in listener["keys"]
-    ]
+def _server(service: str, listener: Listener, certificate: str, tokens: Set[str]) -> str:
+    keys = ""
+    for key in listener["keys"]:
+        # Byte by byte, so that nothing in a key means anything to nginx.
+        escaped = "".join(f"\\x{byte:02x}" for byte in key.encode())
+        keys += KEY % {"key": escaped, "metrics_token": metrics_token(key)}
+    locations = [_route(service, route) for route in listener["routes"]]
+    valid = sorted(tokens & set(map(_token_of, listener["keys"])))
+    if valid:
+        keys += "".join(TOKEN % token for token in valid)
+        locations += [_kept_route(service, route) for route in listener["routes"]]
+    metrics_paths = METRICS
+    if not any(_covers(route, "/metrics") for route in listener["routes"]):
+        locations.append(f"        location = /metrics {{ rewrite ^ {METRICS} last; }}\n")
+        metrics_paths += "|/metrics"
+    if "/*" not in listener["routes"]:
+        locations.append(NOT_FOUND)
     return SERVER % {
         **_names(service),
         "listen": listener["listen"] + (" ssl" if certificate else ""),
-        "tls": certificate and TLS % {"file": f"{FOLDER}/{certificate}"},
+        "tls": certificate and TLS % {"file": certificate},
         "max_body": listener["max_body"],
-        "keys": "".join(KEY % key for key in keys),
-        "routes": "".join(routes) + ("" if "/*" in listener["routes"] else NOT_FOUND),
+        "keys": keys,
+        "metrics_paths": metrics_paths,
+        "routes": "".join(locations),
     }
+
+
+def _link_servers(link: Link, identity: str, admitted: str, catalog_file: str) -> str:
+    def server(name: str, locations: str, flags: str = "ssl") -> str:
+        listens = "".join(f"        listen {listen} {flags};\n" for listen in link.admission["listens"])
+        values = {"listens": listens, "name": name, "identity": identity, "admitted": admitted, "locations": locations}
+        return LINK % values
+
+    catalog = link.catalog
+    text = server("link", LINK_DEFAULT % {"path": CATALOG, "file": catalog_file}, "ssl default_server")
+    for service in sorted(catalog):
+        text += server(host_of(service, True), _link_locations([service], catalog))
+    # A model is the board's and not a service's, so its requests outlast a service's new name.
+    for model in sorted({model for offer in catalog.values() for model in offer["models"]}):
+        services = [service for service in sorted(catalog) if model in catalog[service]["models"]]
+        services.sort(key=lambda service: catalog[service]["is_local"])
+        text += server(host_of(model, False), _link_locations(services, catalog))
+    return text
+
+
+def _link_locations(services: List[str], catalog: Catalog) -> str:
+    """Each route leads to the first of these services that has it."""
+    guards = {service: ONLY_FROM_HERE if catalog[service]["is_local"] else "" for service in services}
+    text = LINK_READY % dict(_names(services[0]), guard=guards[services[0]])
+    taken: Set[str] = set()
+    for service in services:
+        options = f"{guards[service]}client_max_body_size {catalog[service]['max_body']}; "
+        for route in catalog[service]["routes"]:
+            if route not in taken:
+                taken.add(route)
+                text += _route(service, route, options) + _kept_route(service, route, options)
+    return text if "/*" in taken else text + NOT_FOUND
+
+
+def _route(service: str, route: str, options: str = "", prefix: str = "") -> str:
+    match = "^~" if route.endswith("*") else "="
+    return ROUTE % {"match": match, "prefix": prefix, "path": route.rstrip("*"), "options": options, "service": service}
+
+
+def _kept_route(service: str, route: str, options: str = "") -> str:
+    return _route(service, route, options + "keepalive_timeout 5m; ", KEPT)
+
+
+def _covers(route: str, path: str) -> bool:
+    return path.startswith(route[:-1]) if route.endswith("*") else path == route
 
 
 def _names(service: str) -> Dict[str, str]:
@@ -289,7 +401,6 @@ def _names(service: str) -> Dict[str, str]:
         "socket": f"/run/jetfleet.gateway/to-{service}.sock",
         "detours": DETOURS,
         "ready": READY,
-        "kept": KEPT,
         "metrics": METRICS,
         "metrics_file": METRICS_FILE,
     }

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence, Set
+from typing import Any
 
 from jetfleet.errors import HostError
 from jetfleet.files.helper.serving import haproxy
-from jetfleet.files.helper.serving.endpoint import Servers
-from jetfleet.files.helper.serving.endpoint_formats import EndpointRecord, Member
+from jetfleet.files.helper.serving.haproxy import Servers
 from jetfleet.inventory.target import some_of
 
 # The tokens of a pool travel in one header.
@@ -15,6 +15,8 @@ SETTING_OF = {"tokens": "api_key", "models": "model", "trusted": "certificate", 
 SETTING_OF |= {"names": "certificate", "named": "address"}
 
 
+Member = Any
+EndpointRecord = Any
 Place = tuple[str, str]
 
 
@@ -64,26 +66,9 @@ def outlived(record: EndpointRecord, servers: Servers) -> Iterator[str]:
 
 def _awaits_a_successor(gone: Member, members: Sequence[Member], servers: Servers) -> bool:
     others = [member for member in members if member["service"] == gone["service"]]
-    return bool(others) and not any(haproxy.is_reached(member, servers) for member in others)
-
-
-def differences(before: Sequence[Member], after: Sequence[Member]) -> Iterator[str]:
-    old, new, hosts = by_place(before), by_place(after), dict[str, list[str]]()
-    for host, service in sorted({*old, *new}):
-        was, now = old.get((host, service)), new.get((host, service))
-        if was and now:
-            changed = dict.fromkeys(SETTING_OF.get(key, key) for key, value in now.items() if was.get(key) != value)
-            said = changed and f"{service} gets another {', '.join(changed)} on"
-        else:
-            said = f"{service} joins it from" if now else f"{service} leaves it on"
-        if said:
-            hosts.setdefault(said, []).append(host)
-    return (f"{said} {some_of(names)}" for said, names in hosts.items())
-
-
-def unreached(members: Sequence[Member], servers: Servers) -> Mapping[str, str]:
-    """Why, by host."""
-    return {m["host"]: haproxy.state_of(m, servers) for m in members if not haproxy.is_reached(m, servers)}
+    return bool(others) and not any(
+        haproxy.is_reached(member, servers, haproxy.pools([member])[0]) for member in others
+    )
 
 
 def require_sound(members: Sequence[Member], former: Sequence[Member]) -> None:

@@ -1,0 +1,139 @@
+"""Keeps an endpoint in step with what its boards serve. It is a unit of its own, so that it needs no workstation."""
+
+import json
+import os
+import time
+from typing import Any, Dict, Iterator
+
+from ..core import boot, calls, fs, jobs, process, systemd, units
+from ..core.errors import Failure, explain
+from . import balancer, haproxy, roster
+from .endpoint_formats import Board, Contact, EndpointRecord
+
+UNIT = "jetfleet.endpoint.follower.service"
+CODE = haproxy.FOLDER + "/follower"
+HELPER = __name__.rpartition(".serving")[0]
+PAUSE_SECONDS = 0.5
+RETRY_SECONDS = 5
+MOST_AT_ONCE = 256
+UNIT_TEXT = """# Written by jetfleet. Edits and drop-ins are undone by the next run.
+[Unit]
+Description=jetfleet endpoint.follower
+After={balancer}
+RequiresMountsFor={code}
+StartLimitIntervalSec=0
+
+[Service]
+WorkingDirectory={code}
+Environment=LC_ALL=C.UTF-8
+ExecStart={command}
+Restart=always
+RestartSec=2
+NoNewPrivileges=yes
+ProtectHome=yes
+
+[Install]
+WantedBy=multi-user.target
+"""
+
+
+def follow() -> None:
+    survey = Survey()
+    while True:
+        heard = survey.round(roster.stored())
+        try:
+            _take_in(heard)
+        except (Failure, OSError) as error:
+            print(explain(error), flush=True)
+            time.sleep(RETRY_SECONDS)
+        time.sleep(PAUSE_SECONDS)
+
+
+class Survey:
+    """Asks the boards side by side. One that is slow or off keeps none of the others waiting."""
+
+    def __init__(self) -> None:
+        from concurrent.futures import ThreadPoolExecutor
+
+        self._pool = ThreadPoolExecutor(MOST_AT_ONCE)
+        self._lines: Dict[str, roster.Line] = {}
+        self._asked: Dict[str, Any] = {}
+
+    def round(self, contacts: Dict[str, Contact], seconds: float = PAUSE_SECONDS) -> Dict[str, Board]:
+        """What the boards have answered since the last round."""
+        from concurrent.futures import wait
+
+        self._lines = {host: line for host, line in self._lines.items() if line.contact == contacts.get(host)}
+        for host, contact in contacts.items():
+            if host not in self._asked:
+                line = self._lines.setdefault(host, roster.Line(contact))
+                self._asked[host] = self._pool.submit(line.ask)
+        wait(list(self._asked.values()), seconds)
+        done = {host: self._asked.pop(host) for host in list(self._asked) if self._asked[host].done()}
+        return {host: answer.result() for host, answer in done.items() if not answer.exception()}
+
+
+def updated(record: EndpointRecord, contacts: Dict[str, Contact], heard: Dict[str, Board]) -> EndpointRecord:
+    """A board that says nothing stays as it was last heard."""
+    boards = dict(record["boards"])
+    boards.update({host: board for host, board in heard.items() if board["contact"] == contacts.get(host)})
+    unlinked = [member for member in record["unlinked"] if member["host"] not in boards]
+    return {"listener": record["listener"], "boards": boards, "unlinked": unlinked}
+
+
+def _take_in(heard: Dict[str, Board]) -> None:
+    with balancer.exclusively():
+        record = balancer.stored()
+        if not record:
+            return
+        wanted = updated(record, roster.stored(), heard)
+        # Whoever has stopped HAProxy does not want it started by a change on some board.
+        if wanted != record and balancer.is_running():
+            balancer.load(wanted)
+            changed = [host for host, board in wanted["boards"].items() if board != record["boards"].get(host)]
+            print(f"Following {', '.join(sorted(changed))}.", flush=True)
+
+
+def install() -> None:
+    """It runs the code of whoever calls this, since two versions would undo each other's files."""
+    has_changed = False
+    for path, text in _code().items():
+        has_changed |= fs.ensure_text(path, text, 0o600)
+    if units.install(UNIT, _unit()):
+        systemd.reload()
+        has_changed = True
+    if has_changed or not systemd.invocation(UNIT):
+        process.run("systemctl", "restart", UNIT)
+
+
+def troubles() -> Iterator[str]:
+    if not os.path.lexists(os.path.join(units.FOLDER, UNIT)):
+        yield "does not follow its boards yet"
+    elif fs.read_text(os.path.join(units.FOLDER, UNIT)) != _unit() or units.overrides(UNIT):
+        yield "its follower's unit was changed on the host"
+    elif not is_current():
+        yield "its follower is not that of this jetfleet"
+    elif not units.is_enabled(UNIT):
+        yield "its follower is not enabled at boot"
+    elif not systemd.invocation(UNIT):
+        yield "its follower is not running"
+
+
+def is_current() -> bool:
+    return all(fs.read_text(path) == text for path, text in _code().items())
+
+
+def remove() -> None:
+    systemd.stop(UNIT)
+    units.remove(UNIT)
+    systemd.reload()
+    fs.remove(CODE)
+
+
+def _unit() -> str:
+    return UNIT_TEXT.format(balancer=haproxy.unit_of(haproxy.MAIN), code=CODE, command=jobs.command_of(follow))
+
+
+def _code() -> Dict[str, str]:
+    sources = {name: text for name, text in calls.SOURCES.items() if name.startswith(HELPER)}
+    return {f"{CODE}/boot.py": sources[boot.__name__], f"{CODE}/{boot.COPY}": json.dumps(sources, sort_keys=True)}

@@ -1,0 +1,55 @@
+"""The board's side of its link: the gateway's port for endpoints, which no client key or TLS setting affects."""
+
+from contextlib import suppress
+from typing import List, Optional
+
+from ..core import lock
+from ..core.errors import Failure
+from ..core.typed import Progress, TypedDict
+from ..host import ports
+from . import admission, certificate, gateway, nginx, timeline
+from .endpoint_formats import Admission
+
+
+class FoundLink(TypedDict):
+    admission: Optional[Admission]
+    certificate: str
+    """The board's own for the link. It is empty until the board has made one."""
+    takes_tokens: bool
+    """Whether an endpoint of an earlier jetfleet can still get in by the services' public ports."""
+    holder: Optional[ports.PortHolder]
+    """Another program that has the port which was asked about."""
+    troubles: List[str]
+    """The gateway's."""
+
+
+def observe(port: Optional[int]) -> FoundLink:
+    admitted = admission.stored()
+    holder = ports.holder(port) if port else None
+    return {
+        "admission": admitted,
+        "certificate": certificate.public_identity(certificate.OF_LINK),
+        "takes_tokens": bool(nginx.tokens_in_use()),
+        "holder": holder if holder and holder["user"] != nginx.USER else None,
+        "troubles": gateway.troubles() if admitted else [],
+    }
+
+
+def admit(progress: Progress, wanted: Optional[Admission]) -> bool:
+    """Says whether the gateway runs with it now. If nginx ran before and refuses it, the gateway goes on as it was."""
+    with lock.switching():
+        before = admission.stored()
+        listeners = timeline.listeners()
+        was_down = bool(listeners) and not gateway.configuration_in_use()
+        admission.store(wanted)
+        try:
+            gateway.apply(listeners)
+        except Failure:
+            if was_down:
+                # The services' new settings, which come next, may be the cure.
+                return False
+            admission.store(before)
+            with suppress(Failure):
+                gateway.apply(listeners)
+            raise
+    return True

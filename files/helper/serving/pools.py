@@ -1,0 +1,91 @@
+"""What an endpoint's record and HAProxy's checks say of its boards. Nothing here reads or writes."""
+
+from typing import Collection, Dict, List, Optional
+
+from ..core.typed import TypedDict
+from . import haproxy
+from .endpoint_formats import Catalog, Contact, EndpointRecord
+from .haproxy import Pool, Servers
+
+
+class Lag(TypedDict):
+    reason: str
+    is_fault: bool
+    """False if every name answers already, though perhaps only from other boards."""
+
+
+def of_services(record: EndpointRecord) -> List[Pool]:
+    return [pool for pool in haproxy.pools(haproxy.members_of(record)) if pool.is_service]
+
+
+def states(pool: Pool, servers: Servers) -> Dict[str, str]:
+    """By host. An unlinked board may be listed on two ports, and the better one counts."""
+    found: Dict[str, str] = {}
+    for member in sorted(pool.members, key=lambda member: haproxy.is_reached(member, servers, pool)):
+        found[member["host"]] = haproxy.state_of(member, servers, pool)
+    return found
+
+
+def unreached(record: EndpointRecord, servers: Servers) -> Dict[str, str]:
+    """Why, by host."""
+    every = [pair for pool in of_services(record) for pair in states(pool, servers).items()]
+    return {host: state for host, state in every if state not in ("up", "away", haproxy.UNCHECKED)}
+
+
+def has_unchecked(servers: Servers) -> bool:
+    return any(haproxy.UNCHECKED in each.values() for each in servers.values())
+
+
+def hosts_of(record: EndpointRecord) -> List[str]:
+    return sorted({*record["boards"], *(member["host"] for member in record["unlinked"])})
+
+
+def without(record: EndpointRecord, hosts: Collection[str]) -> EndpointRecord:
+    return {
+        "listener": record["listener"],
+        "boards": {host: board for host, board in record["boards"].items() if host not in hosts},
+        "unlinked": [member for member in record["unlinked"] if member["host"] not in hosts],
+    }
+
+
+def departed(
+    record: EndpointRecord, servers: Servers, inventory: Collection[str], nulled: Collection[str]
+) -> List[str]:
+    """The boards that the inventory does not name, and that no service needs.
+
+    Another inventory may have put them there. So a service lets go of one only if a board of this inventory answers in
+    its place, or if the service is set to null and that board does not answer.
+    """
+    absent = set(hosts_of(record)) - set(inventory)
+    for pool in of_services(record):
+        found = states(pool, servers)
+        if any(state == "up" for host, state in found.items() if host in inventory):
+            continue
+        for host, state in found.items():
+            if pool.name not in nulled or state in ("up", "away", haproxy.UNCHECKED):
+                absent.discard(host)
+    return sorted(absent)
+
+
+def lag(
+    record: EndpointRecord, servers: Servers, host: str, contact: Contact, catalog: Optional[Catalog]
+) -> Optional[Lag]:
+    board = record["boards"].get(host)
+    if not board or board["contact"] != contact or catalog not in (None, board["catalog"]):
+        return {"reason": "it has not taken up this board's list of services", "is_fault": True}
+    if catalog is None:
+        return None
+    waiting = None
+    for pool in haproxy.pools(haproxy.members_of(record)):
+        found = states(pool, servers)
+        if host not in found:
+            continue
+        if not {"up", "away"} & set(found.values()):
+            return {"reason": f"{pool.name} does not answer through it ({found[host]})", "is_fault": True}
+        if not haproxy.is_listed(pool, servers):
+            return {"reason": f"it does not list {pool.name}", "is_fault": True}
+        if found[host] != "up":
+            waiting = f"this board is not ready for {pool.name}"
+    if has_unchecked(servers):
+        waiting = "it has not checked every board yet"
+    return {"reason": waiting, "is_fault": False} if waiting else None

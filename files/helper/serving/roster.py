@@ -1,0 +1,114 @@
+"""The boards behind an endpoint, and asking one of them what it serves."""
+
+import json
+import re
+import socket
+from typing import Any, Dict, List, Optional
+
+from ..core import fs
+from ..core.errors import Failure
+from . import certificate, nginx
+from .endpoint_formats import Board, Catalog, Contact, Offer
+from .haproxy import FOLDER
+
+FILE = FOLDER + "/roster.json"
+SECONDS = 3
+LARGEST_CATALOG = 1 << 20
+LONGEST_MODEL = 1000
+
+
+def stored() -> Dict[str, Contact]:
+    return dict(fs.read_json(FILE) or {})
+
+
+def store(contacts: Dict[str, Contact]) -> None:
+    fs.write_json(FILE, contacts, 0o600)
+
+
+class Line:
+    """A connection to one board's link. It is kept between questions, as a handshake costs more than the answer."""
+
+    def __init__(self, contact: Contact) -> None:
+        self.contact = contact
+        self._connection: Any = None
+
+    def ask(self) -> Board:
+        """Raises Failure with the reason why the board gives no catalog."""
+        import http.client
+
+        # A reload of the gateway closes the connection, so a failure on a kept one proves nothing.
+        if self._connection:
+            try:
+                return self._read()
+            except (OSError, http.client.HTTPException, Failure):
+                self.close()
+        try:
+            self._connect()
+            return self._read()
+        except (OSError, UnicodeError, http.client.HTTPException, Failure) as error:
+            self.close()
+            raise Failure(getattr(error, "strerror", None) or str(error)) from None
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+        self._connection = None
+
+    def _connect(self) -> None:
+        import http.client
+        import ssl
+
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        # The board's one certificate is all that is trusted, so there is no name to check.
+        context.check_hostname = False
+        context.load_verify_locations(cadata=self.contact["certificate"])
+        context.load_cert_chain(certificate.OF_ENDPOINT)
+        ip = _resolved(self.contact["address"])
+        self._connection = http.client.HTTPSConnection(ip, self.contact["port"], timeout=SECONDS, context=context)
+
+    def _read(self) -> Board:
+        self._connection.request("GET", nginx.CATALOG)
+        response = self._connection.getresponse()
+        text = response.read(LARGEST_CATALOG)
+        if response.status != 200:
+            raise Failure(f"its link answers with status {response.status}")
+        return {"contact": self.contact, "ip": self._connection.host, "catalog": parsed(text)}
+
+
+def parsed(text: bytes) -> Catalog:
+    """A catalog goes into HAProxy's configuration, so only what the settings would allow gets through."""
+    try:
+        return {_matching(r"[a-z][a-z0-9_-]*", name): _offer(given) for name, given in json.loads(text).items()}
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+        raise Failure("its list of services cannot be read") from None
+
+
+def _offer(given: Any) -> Offer:
+    if type(given["max_body"]) is not int:
+        raise TypeError(given["max_body"])
+    models: List[str] = [_matching(r"[^\ud800-\udfff]{1,%d}" % LONGEST_MODEL, model) for model in given["models"]]
+    routes: List[str] = [_matching(r"/[\w./~-]*\*?", route) for route in given["routes"]]
+    return {"models": models, "routes": routes, "max_body": given["max_body"], "is_local": bool(given["is_local"])}
+
+
+def _matching(pattern: str, text: str) -> str:
+    if not re.fullmatch(pattern, text):
+        raise ValueError(text)
+    return text
+
+
+def _resolved(name: str) -> str:
+    """As the host itself would, with mDNS and /etc/hosts, which HAProxy's own resolver does not know."""
+    first = min(socket.getaddrinfo(name, None), key=lambda found: (found[0], found[4]))
+    return str(first[4][0])
+
+
+def why_unreached(contact: Contact) -> Optional[str]:
+    line = Line(contact)
+    try:
+        line.ask()
+    except Failure as failure:
+        return str(failure)
+    finally:
+        line.close()
+    return None

@@ -1,0 +1,111 @@
+"""The inventory's endpoints, as the boards of one run speak to them."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import ParamSpec, TypeVar
+from weakref import WeakKeyDictionary
+
+from gevent.lock import RLock
+
+from jetfleet.engine.connection import Connection
+from jetfleet.engine.peers import Peers
+from jetfleet.errors import HostError, Unreachable
+from jetfleet.files.helper.serving import endpoint
+from jetfleet.files.helper.serving.endpoint import View
+from jetfleet.files.helper.serving.endpoint_formats import Contact
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class RemoteEndpoint:
+    """All boards share one session with it, so that it costs a run one remote command."""
+
+    def __init__(self, name: str, peers: Peers) -> None:
+        self.name = name
+        self._peers = peers
+        self._turn = RLock()
+        self._connection: Connection | None = None
+        self._view: View | None = None
+        self._has_looked = False
+
+    @property
+    def is_in_run(self) -> bool:
+        return bool(self._peers.addresses(self.name))
+
+    def view(self) -> View | None:
+        """None if its host cannot be reached, or if it does not exist and this run is not going to set it up."""
+        with self._turn:
+            if not self._has_looked:
+                self._view = self._look()
+                self._has_looked = True
+            return self._view
+
+    def introduce(self) -> str:
+        """Returns its certificate."""
+        certificate = self.call(endpoint.introduce)
+        if self._view:
+            self._view["certificate"] = certificate
+        return certificate
+
+    def join(self, host: str, contact: Contact) -> None:
+        self.call(endpoint.join, host, contact)
+        if self._view:
+            self._view["contacts"][host] = contact
+            self._view["unreached"].pop(host, None)
+
+    def dismiss(self, host: str) -> None:
+        self.call(endpoint.dismiss, [host])
+        if self._view:
+            self._view["contacts"].pop(host, None)
+
+    def call(self, function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Its trouble is never Unreachable, as that would be taken for the board's own."""
+        with self._turn:
+            try:
+                self._connection = self._connection or self._peers.connection(self.name)
+                if not self._connection:
+                    raise Unreachable("It has failed in this run.")
+                # Its host may have rebooted in its own wave.
+                self._connection.revive()
+                return self._connection.call(function, *args, **kwargs)
+            except HostError as error:
+                raise HostError(f"The endpoint on {self.name}: {error}") from None
+
+    def _look(self) -> View | None:
+        in_run = [host for host in self._peers.everyone if self._peers.addresses(host)]
+        try:
+            view = self.call(endpoint.view, in_run)
+        except HostError:
+            return None
+        return view if view["is_deployed"] or self.is_in_run else None
+
+
+class Endpoints:
+    def __init__(self, peers: Peers) -> None:
+        self._peers = peers
+
+    @cached_property
+    def named(self) -> dict[str, RemoteEndpoint]:
+        hosts = [host for host, (_, settings) in self._peers.everyone.items() if settings.endpoint]
+        return {host: RemoteEndpoint(host, self._peers) for host in hosts}
+
+    @cached_property
+    def nulled(self) -> set[str]:
+        """The hosts that set endpoint to null. One that says nothing may have an endpoint of another inventory."""
+        return {
+            host
+            for host, (_, settings) in self._peers.everyone.items()
+            if "endpoint" in settings.model_fields_set and not settings.endpoint
+        }
+
+    @cached_property
+    def inventory(self) -> list[str]:
+        return list(self._peers.everyone)
+
+
+_of_runs: WeakKeyDictionary[Peers, Endpoints] = WeakKeyDictionary()
+
+
+def endpoints_of(peers: Peers) -> Endpoints:
+    return _of_runs.setdefault(peers, Endpoints(peers))

@@ -1,0 +1,376 @@
+"""A board's link to the fleet's endpoints, as a resource of the board.
+
+It is opened and proven before the board's services change. After they have, it waits until the endpoints serve them.
+"""
+
+import ipaddress
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from jetfleet.engine.connection import Job
+from jetfleet.engine.context import Context
+from jetfleet.engine.device import Device
+from jetfleet.engine.report import Change, Notes
+from jetfleet.engine.resource import Later, Part, Phase, Resource
+from jetfleet.errors import HostError
+from jetfleet.files.helper.serving import endpoint, gateway, link, nginx, roster
+from jetfleet.files.helper.serving.endpoint import View
+from jetfleet.files.helper.serving.endpoint_formats import Admission, Catalog, Contact
+from jetfleet.files.helper.serving.formats import Listener
+from jetfleet.files.helper.serving.link import FoundLink
+from jetfleet.inventory.target import some_of
+from jetfleet.link.wire import Query, both, query
+from jetfleet.operations.resources.endpoint.endpoints import Endpoints, RemoteEndpoint, endpoints_of
+from jetfleet.operations.resources.host.packages import Packages
+from jetfleet.operations.resources.host.user import User
+from jetfleet.operations.resources.serving.service_set import ServiceSet
+from jetfleet.settings.schema import Settings
+
+PROBES = 3
+# How long an endpoint gets to serve a board's names, and how much of that is spent on a board that others stand in for.
+FOLLOWING_SECONDS = 30
+STANDING_IN_SECONDS = 5
+
+Views = Mapping[str, View | None]
+"""By endpoint. One that is not in the run is left out, unless the board itself shows that it needs to be asked."""
+Found = tuple[FoundLink, Views]
+Wants = Callable[[Context], Iterable[Part]]
+
+
+class Shut(HostError):
+    """An endpoint cannot get through to the link."""
+
+
+@dataclass(frozen=True)
+class Link(Resource[Found]):
+    host: str
+    ssh_address: str
+    port: int
+    address: str | None
+    """What it listens on. With None the board exposes nothing, and a link that it has stays where it is."""
+    endpoints: Endpoints
+    is_deploy: bool = True
+    """Any other command opens only a link that replaces the way which an earlier jetfleet has left."""
+    taken_by: str | None = None
+    """The setting of this host that has the same port."""
+    reexposed: tuple[str, ...] = ()
+    """The services whose port, TLS or every key changes in this run."""
+
+    phase = Phase.ACTIVATE
+    key = "link"  # after "endpoint" and before "services"
+
+    @classmethod
+    def combine(cls, alike: Sequence[Resource]) -> Resource:
+        return next((each for each in alike if isinstance(each, NoLink)), alike[0])
+
+    @property
+    def needs(self) -> list[Resource]:
+        return [Packages(("nginx-light", "openssl")), User(nginx.USER)] if self._wanted else []
+
+    def observe(self, verify: bool) -> Query[Found]:
+        return query(link.observe, self.port if self._wanted else None).map(lambda found: (found, self._views(found)))
+
+    def compare(self, found: Found) -> list[Change]:
+        state, views = found
+        before, reached = state["admission"], _reached(views)
+        if self.reexposed and views and state["takes_tokens"] and not before and not reached:
+            raise HostError(
+                f"The endpoint on {some_of(list(views))} cannot be reached, and still uses the port and key of "
+                f"{self.reexposed[0]}.\nDeploy once while it can be reached. After that, neither matters to it."
+            )
+        if not before:
+            is_due = self.is_deploy or state["takes_tokens"]
+            if not (reached and is_due):
+                return []
+            self._require_free_port(state)
+            return [
+                Change("+", self.key, f"is not open ({self._listen}, for the endpoint on {some_of(list(reached))})")
+            ]
+        if not self.is_deploy:
+            return []
+        dropped = self._dropped(before)
+        if not reached and len(dropped) == len(before["endpoints"]):
+            return [Change("-", self.key, f"is closed, as the endpoint on {some_of(dropped)} no longer uses it")]
+        news = [f"no longer admits {some_of(dropped)}"] if dropped else []
+        if self._listens(before, views) != before["listens"]:
+            self._require_free_port(state)
+            news.append(f"moves to {self._listen}")
+        repairs = [] if self.address else list(state["troubles"])
+        for name, view in reached.items():
+            if name not in before["endpoints"]:
+                news.append(f"does not admit the endpoint on {name} yet")
+            elif before["endpoints"][name] != view["certificate"]:
+                repairs.append(f"the endpoint on {name} has another certificate")
+            elif not news and view["contacts"].get(self.host) != self._contact(name, before, state["certificate"]):
+                repairs.append(f"the endpoint on {name} lacks this board's address or certificate")
+            elif self.host in view["unreached"] and not state["troubles"]:
+                repairs.append(f"the endpoint on {name} does not reach it: {view['unreached'][self.host]}")
+        reason = "; ".join(news + repairs)
+        return [Change("~", self.key, reason, is_repair=not news)] if reason else []
+
+    def notes(self, found: Found) -> Notes:
+        state, views = found
+        admitted = state["admission"]["endpoints"] if state["admission"] else {}
+        warnings = []
+        if absent := [name for name, view in views.items() if not view and name not in admitted]:
+            warnings.append(f"This board joins the endpoint on {some_of(absent)} in a run that reaches both.")
+        left = []
+        if state["admission"] and self.is_deploy:
+            known = {*self.endpoints.named, *self._dropped(state["admission"])}
+            if strangers := [name for name in admitted if name not in known]:
+                left.append(f"link for the endpoint on {some_of(strangers)}. To close it, set endpoint to null here.")
+        return Notes(warnings, left)
+
+    def apply(self, device: Device, found: Found) -> None:
+        state, views = found
+        before = state["admission"]
+        ends = [self._wanted[name] for name in _reached(views)]
+        dropped = self._dropped(before) if before else []
+        admitted = {name: own for name, own in (before["endpoints"] if before else {}).items() if name not in dropped}
+        admitted |= {end.name: end.introduce() for end in ends}
+        _leave(self.host, self.endpoints, dropped)
+        if not admitted:
+            _admit(device, None)
+            return
+        wanted = Admission(listens=self._listens(before, views), endpoints=admitted)
+        # The old port stays open until the endpoints have moved.
+        old = [
+            each for each in (before["listens"] if before else []) if _port_of(each) != _port_of(wanted["listens"][0])
+        ]
+        if not _admit(device, Admission(listens=wanted["listens"] + old, endpoints=admitted)):
+            return
+        try:
+            self._join(device, ends)
+        except Shut:
+            _admit(device, before)
+            # A rollback must not wait for a firewall to be mended. It fails when it concludes.
+            if self.is_deploy:
+                raise
+            return
+        if old:
+            _admit(device, wanted)
+
+    def conclude(self, device: Device) -> None:
+        if not self._wanted:
+            return
+        state, catalog = device.ask(both(query(link.observe, None), query(gateway.catalog)))
+        for end in self._wanted.values():
+            admitted = state["admission"]
+            if not (view := end.view()):
+                said = f"The endpoint on {end.name} could not be asked whether it serves what this board does."
+                if admitted and end.name in admitted["endpoints"] and said not in device.outcome.warnings:
+                    device.outcome.warnings.append(said)
+            elif admitted and end.name in admitted["endpoints"]:
+                contact = self._contact(end.name, admitted, state["certificate"])
+                if view["contacts"].get(self.host) != contact:
+                    self._join(device, [end])
+                self._await(device, end, contact, catalog)
+                if self.is_deploy:
+                    end.call(endpoint.dismiss_replaced, self.endpoints.inventory)
+            elif catalog:
+                raise Shut(
+                    f"The endpoint on {end.name} has no link to this board, and so does not follow it.\n"
+                    f"Let it reach port {self.port} of this board, and run jetfleet deploy."
+                )
+
+    @property
+    def _wanted(self) -> dict[str, RemoteEndpoint]:
+        """The endpoints that are to use it. A board that exposes nothing never has the other hosts' settings read."""
+        if not self.address:
+            return {}
+        is_loopback = ipaddress.ip_address(self.address).is_loopback
+        return {name: end for name, end in self.endpoints.named.items() if name == self.host or not is_loopback}
+
+    @property
+    def _listen(self) -> str:
+        return f"[{self.address}]:{self.port}" if ":" in str(self.address) else f"{self.address}:{self.port}"
+
+    def _views(self, state: FoundLink) -> Views:
+        before = state["admission"]
+        is_sound = before and state["certificate"] and before["listens"] == [self._listen]
+        settled = before["endpoints"] if before and is_sound else {}
+        return {name: end.view() for name, end in self._wanted.items() if end.is_in_run or name not in settled}
+
+    def _listens(self, before: Admission | None, views: Views) -> list[str]:
+        """It does not move away from an endpoint that cannot be told."""
+        if before and (not self.address or any(not views[name] for name in views if name in before["endpoints"])):
+            return before["listens"]
+        return [self._listen]
+
+    def _dropped(self, before: Admission) -> list[str]:
+        """Silence drops none. On the board itself, endpoint: null drops those that the inventory does not name."""
+        named, nulled = self.endpoints.named, self.endpoints.nulled
+        dropped = []
+        for name in before["endpoints"]:
+            is_out_of_reach = bool(self.address) and name in named and name not in self._wanted
+            if name in nulled or is_out_of_reach or (self.host in nulled and name not in named):
+                dropped.append(name)
+        return dropped
+
+    def _contact(self, end: str, admitted: Admission, certificate: str) -> Contact:
+        address, port = _address_of(admitted["listens"][0]), _port_of(admitted["listens"][0])
+        is_local = end == self.host
+        if ipaddress.ip_address(address).is_unspecified:
+            loopback = "::1" if ":" in address else "127.0.0.1"
+            address = loopback if is_local else self.ssh_address
+        return Contact(address=address, port=port, certificate=certificate, is_local=is_local)
+
+    def _require_free_port(self, state: FoundLink) -> None:
+        holder = state["holder"]
+        taken_by = self.taken_by or (holder and f"{holder['name']} (pid {holder['pid']})")
+        if taken_by:
+            raise HostError(
+                f"Port {self.port}, by which the endpoint reaches this board, is taken by {taken_by}.\n"
+                "Set link_port to a free one."
+            )
+
+    def _join(self, device: Device, ends: list[RemoteEndpoint]) -> None:
+        """No endpoint is told of the link until all have got through it."""
+        state = device.call(link.observe, None)
+        assert state["admission"]
+        contacts = {end: self._contact(end.name, state["admission"], state["certificate"]) for end in ends}
+        for end, contact in contacts.items():
+            _require_reached(end, contact)
+        for end, contact in contacts.items():
+            end.join(self.host, contact)
+        for end, contact in contacts.items():
+            self._await(device, end, contact, None)
+
+    def _await(self, device: Device, end: RemoteEndpoint, contact: Contact, catalog: Catalog | None) -> None:
+        began = time.monotonic()
+        while lag := end.call(endpoint.lag, self.host, contact, catalog):
+            waited = time.monotonic() - began
+            if not lag["is_fault"] and waited > STANDING_IN_SECONDS:
+                return
+            if waited > FOLLOWING_SECONDS:
+                _require_reached(end, contact)
+                raise HostError(
+                    f"The endpoint on {end.name} does not serve what this board does: {lag['reason']}.\n"
+                    "Run jetfleet status, and jetfleet deploy with that host."
+                )
+            if waited > STANDING_IN_SECONDS:
+                device.report(self.key, f"waiting for the endpoint on {end.name}")
+            time.sleep(0.1)
+
+
+@dataclass(frozen=True)
+class NoLink(Resource[FoundLink]):
+    """For a board that jetfleet leaves."""
+
+    endpoints: Endpoints
+
+    phase = Phase.ACTIVATE
+    key = Link.key
+
+    def observe(self, verify: bool) -> Query[FoundLink]:
+        return query(link.observe, None)
+
+    def compare(self, found: FoundLink) -> list[Change]:
+        if found["admission"]:
+            return [Change("-", self.key, "is closed")]
+        if found["takes_tokens"] and self.endpoints.named:
+            return [Change("-", self.key, "this board leaves the endpoint")]
+        return []
+
+    def apply(self, device: Device, found: FoundLink) -> None:
+        _leave(device.name, self.endpoints, list(self.endpoints.named))
+        if found["admission"]:
+            _admit(device, None)
+
+
+def beside(parts: Iterable[Part], context: Context, is_deploy: bool) -> Iterator[Part]:
+    """These parts, and the link with any set of services among them."""
+    for part in parts:
+        if isinstance(part, Later):
+            yield Later(part.query, partial(beside, context=context, is_deploy=is_deploy))
+            continue
+        yield part
+        if isinstance(part, ServiceSet):
+            yield _link_for(part, context, is_deploy)
+
+
+def kept_in_step(wants: Wants) -> Wants:
+    """For a command that is no deploy. A deploy has the link among its parts already."""
+    return lambda context: beside(wants(context), context, is_deploy=False)
+
+
+def _link_for(services: ServiceSet, context: Context, is_deploy: bool) -> Link:
+    settings = context.final_settings or context.settings
+    now = {name: standing.listener for name, standing in services.now.items() if standing.listener}
+    after = now | {aim.service: aim.listener for aim in services.aims}
+    addresses = {name: _address_of(listener["listen"]) for name, listener in after.items() if listener}
+    if is_deploy:
+        addresses = {name: address for name, address in addresses.items() if name not in settings.services}
+        addresses |= {name: service.expose.address for name, service in settings.services.items() if service.expose}
+    # A board that loses its last service still has to say so to the endpoints.
+    exposed = list(addresses.values()) or [_address_of(listener["listen"]) for listener in now.values()]
+    return Link(
+        context.host,
+        context.addresses[-1] if context.addresses else context.host,
+        settings.link_port,
+        min(exposed, key=_narrowness, default=None),
+        endpoints_of(context.peers),
+        is_deploy,
+        _setting_with_port(settings, settings.link_port),
+        tuple(name for name, old in now.items() if (new := after[name]) and _locks_out(old, new)),
+    )
+
+
+def _narrowness(address: str) -> tuple[bool, bool, int, str]:
+    """The link listens on the widest of the addresses on which the board's services are exposed."""
+    parsed = ipaddress.ip_address(address)
+    return not parsed.is_unspecified, parsed.is_loopback, parsed.version, address
+
+
+def _setting_with_port(settings: Settings, port: int) -> str | None:
+    if settings.endpoint and settings.endpoint.port == port:
+        return "endpoint.port"
+    for name, service in settings.services.items():
+        if service.own_port == port:
+            return f"services.{name}.port"
+        if service.expose and service.expose.port == port:
+            return f"services.{name}.expose.port"
+    return None
+
+
+def _locks_out(old: Listener, new: Listener) -> bool:
+    has_moved = old["listen"] != new["listen"]
+    has_other_tls = old["certificate"] != new["certificate"] or bool(old["names"]) != bool(new["names"])
+    return has_moved or has_other_tls or not set(old["keys"]) & set(new["keys"])
+
+
+def _reached(views: Views) -> dict[str, View]:
+    return {name: view for name, view in views.items() if view}
+
+
+def _require_reached(end: RemoteEndpoint, contact: Contact) -> None:
+    for _ in range(PROBES):
+        if not (why := end.call(roster.why_unreached, contact)):
+            return
+    raise Shut(
+        f"The endpoint on {end.name} cannot reach port {contact['port']} of this board, at {contact['address']}: {why}."
+        "\nOpen that port to it in any firewall between them, or set link_port to one that is open."
+    )
+
+
+def _leave(host: str, endpoints: Endpoints, names: list[str]) -> None:
+    """An endpoint that cannot be told finds the link closed, and no longer lists this board's names."""
+    for name in names:
+        if name in endpoints.named:
+            with suppress(HostError):
+                endpoints.named[name].dismiss(host)
+
+
+def _admit(device: Device, wanted: Admission | None) -> bool:
+    return device.job(Job("link", Link.key), link.admit, wanted)
+
+
+def _address_of(listen: str) -> str:
+    return listen.rpartition(":")[0].strip("[]")
+
+
+def _port_of(listen: str) -> int:
+    return int(listen.rpartition(":")[2])

@@ -1,0 +1,214 @@
+"""The endpoint serves what its boards do, whatever has changed them."""
+
+import pytest
+
+from jetfleet.lab.load import Load
+from tests import toolchains
+from tests.faults.rollouts import KEYS, Served
+from tests.lab.harness import eventually
+from tests.lab.test_endpoint import ask
+
+BEFORE_LINKS = "f6faeab"
+LINK_PORT = 17443
+
+
+def answering(address):
+    """The names that the endpoint lists, once each has answered."""
+    names = [each["id"] for each in ask(address, "/v1/models", content=None)[1]["data"]]
+    assert {name: ask(address, model=name)[0] for name in names} == dict.fromkeys(names, 200)
+    return names
+
+
+def has_link(board, port=LINK_PORT):
+    return bool(board.run(f"ss -Hltn sport = {port}"))
+
+
+def deploy_before_links(fleet):
+    fleet.execute([toolchains.released(BEFORE_LINKS), "deploy", fleet.command("plan")[2], "--yes", "--soak=0"])
+
+
+def block(served, board, port):
+    """The endpoint's host has no route to that port of the board, as behind a firewall."""
+    rule = ["to", board.address, "ipproto", "tcp", "dport", str(port), "prohibit"]
+    served.fleet.lab.run("ip", "-netns", served.server.name, "rule", "add", *rule)
+    return lambda: served.fleet.lab.run("ip", "-netns", served.server.name, "rule", "del", *rule)
+
+
+def test_endpoint_goes_back_with_a_rollback_of_the_model_port_tls_and_key(fleet):
+    served = Served(fleet, "thor", tls=False)
+    (thor,), model = served.boards, fleet.chat["model"]
+    fleet.deploy()
+    address = served.address(served.server)
+    served.change_model("Second")
+    served.expose |= {"port": 8445, "tls": "auto", "api_key": {"env": "NEW"}}
+    fleet.deploy("--limit", thor.name)
+    assert answering(address) == ["chat", "lab/Second:Q4_K_M"]
+
+    fleet.jetfleet("rollback", "--yes")
+
+    assert answering(address) == ["chat", model]
+    assert ask(address, model="lab/Second:Q4_K_M")[0] == 404
+    # The link takes neither a client's key nor a client with no certificate.
+    asked = f"curl -sko /dev/null -w '%{{http_code}}' -H 'x-api-key: {KEYS['NEW']}' -H 'host: chat.service'"
+    assert thor.run(f"{asked} https://{thor.address}:{LINK_PORT}/v1/models") == "400"
+
+
+@pytest.mark.slow
+def test_endpoint_follows_renames_and_removals_and_their_undoing(fleet):
+    served = Served(fleet, "thor", "thor", tls=False)
+    services, model = fleet.settings["services"], fleet.chat["model"]
+    fleet.deploy()
+    address = served.address(served.server)
+    fleet.on(served.server, services={"talk": None}, endpoint=served.endpoint)
+    services["talk"] = services.pop("chat") | {"renamed_from": "chat", "args": ["--nope"]}
+
+    fleet.deploy(expect=1)
+    assert answering(address) == ["chat", model]
+
+    del services["talk"]["args"]
+    fleet.deploy()
+    assert answering(address) == ["talk", model]
+    fleet.jetfleet("rollback", "--yes")
+    assert answering(address) == ["chat", model]
+    assert "held" in fleet.deploy(expect=1).statuses.values()
+    assert answering(address) == ["chat", model]
+
+    fleet.jetfleet("remove", "chat", "--yes")
+    assert answering(address) == [] and ask(address, model="chat")[0] == 404
+    fleet.jetfleet("rollback", "--yes")
+    assert answering(address) == ["chat", model]
+
+
+@pytest.mark.slow
+def test_endpoint_follows_a_board_that_goes_back_with_no_workstation(fleet):
+    served = Served(fleet, "thor", tls=False)
+    (thor,), model = served.boards, fleet.chat["model"]
+    fleet.deploy()
+    address = served.address(served.server)
+    served.change_model("Second")
+    served.expose["port"] = 8445
+    fleet.deploy()
+    served.server.power_cycle()
+
+    def has_gone_back():
+        thor.attempt("systemctl kill -s KILL jetfleet-chat")
+        eventually(thor.answers)
+        return "Standin" in thor.environment()["LLAMA_ARG_ALIAS"]
+
+    eventually(has_gone_back, 180)
+
+    eventually(lambda: ask(address, model=model)[0] == 200)
+    assert answering(address) == ["chat", model]
+
+
+@pytest.mark.slow
+def test_silence_takes_nothing_off_the_endpoint_and_null_closes_the_link(fleet):
+    served = Served(fleet, "thor", tls=False)
+    (thor,), server, model = served.boards, served.server, fleet.chat["model"]
+    fleet.deploy()
+    address = served.address(server)
+    commands = [thor.commands_received(), server.commands_received()]
+    assert set(fleet.deploy().statuses.values()) == {"converged"}
+    assert [thor.commands_received(), server.commands_received()] == [commands[0] + 1, commands[1] + 2]
+
+    fleet.settings["services"] = {}
+    fleet.deploy()
+    assert answering(address) == ["chat", model]
+    board = fleet.hosts.pop(thor.name)
+    assert thor.name in fleet.deploy().only["left"][0]
+    assert answering(address) == ["chat", model]
+    fleet.hosts[thor.name], front = board, fleet.hosts.pop(server.name)
+    assert "link for the endpoint" in " ".join(fleet.deploy().only["left"])
+    assert answering(address) == ["chat", model]
+
+    fleet.hosts[server.name] = front
+    fleet.on(server, endpoint=None)
+    fleet.deploy()
+    assert not has_link(thor) and thor.answers() and not server.has("/opt/jetfleet/endpoint")
+
+    fleet.on(server, endpoint=served.endpoint)
+    fleet.pyinfra("-y")
+    assert answering(address) == ["chat", model]
+    fleet.jetfleet("remove", "--all", "--yes", "--limit", thor.name)
+    assert not has_link(thor) and answering(address) == []
+    assert fleet.jetfleet("status", "--limit", server.name).only["endpoint"] == {}
+
+
+@pytest.mark.slow
+def test_link_moves_under_load_and_a_port_that_is_taken_or_blocked_is_named(fleet):
+    served = Served(fleet, "thor", tls=False)
+    (thor,) = served.boards
+    fleet.deploy()
+    with Load([served.address(served.server)] * 2) as load:
+        fleet.settings["link_port"] = 22
+        assert "is taken by sshd" in fleet.deploy(expect=1).hosts[thor.name]["error"]
+        fleet.settings["link_port"] = 9001
+        unblock = block(served, thor, 9001)
+        assert "cannot reach port 9001" in fleet.deploy(expect=1).hosts[thor.name]["error"]
+        unblock()
+        fleet.deploy()
+    assert load.failures == [] and has_link(thor, 9001) and not has_link(thor)
+
+    block(served, thor, 9001)
+    eventually(lambda: ask(served.addresses[0], "/v1/models", content=None)[1]["data"] == [])
+    assert "cannot reach port 9001" in fleet.deploy(expect=1).hosts[thor.name]["error"]
+
+
+@pytest.mark.slow
+def test_service_on_loopback_is_only_for_an_endpoint_on_its_board(fleet):
+    served = Served(fleet, "thor", tls=False)
+    (thor,) = served.boards
+    files = {"runtime": "command", "command": "python3 -m http.server -b 127.0.0.1 8001", "port": 8001, "health": "/"}
+    files["expose"] = served.expose | {"port": 8444, "routes": ["/"], "address": "127.0.0.1"}
+    served.expose["address"] = thor.address
+    fleet.on(thor, services={"files": files}, endpoint=served.endpoint)
+    fleet.deploy()
+    own = served.address(thor)
+    own.port = 8080
+    assert [ask(each, "/", content=None)[0] for each in (own, served.address(served.server))] == [200, 404]
+    assert f"{thor.address}:{LINK_PORT}" in thor.run(f"ss -Hltn sport = {LINK_PORT}")
+    as_the_endpoint = "curl -sko /dev/null -w '%{http_code}' --cert /opt/jetfleet/tls/endpoint.pem"
+    asked = f"{as_the_endpoint} -H 'host: files.service' https://{thor.address}:{LINK_PORT}/"
+    assert [served.server.run(asked), thor.run(asked)] == ["503", "200"]
+
+    served.expose["address"] = "127.0.0.1"
+    fleet.deploy()
+    assert answering(served.addresses[-1]) == [] and answering(own) == ["chat", fleet.chat["model"]]
+    assert set(fleet.plan().statuses.values()) == {"converged"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("tls", [False, "auto"])
+def test_fleet_from_before_links_moves_over_with_no_failed_request(fleet, tls):
+    served = Served(fleet, "thor", "thor", tls=tls)
+    first, second = served.boards
+    fleet.settings["upkeep"] = {"every": 2}
+    deploy_before_links(fleet)
+    with Load([served.address(served.server)] * 3) as load:
+        unblock = block(served, first, LINK_PORT)
+        error = fleet.deploy("--limit", first.name, expect=1).only["error"]
+        assert f"cannot reach port {LINK_PORT}" in error and not has_link(first)
+        unblock()
+        fleet.deploy("--limit", first.name)
+        assert served.pool() == {"ready": 2, "boards": 2} and not has_link(second)
+        fleet.deploy()
+        served.expose |= {"api_key": {"env": "NEW"}, "port": 8445}
+        fleet.deploy()
+    assert load.failures == [] and served.pool() == {"ready": 2, "boards": 2}
+    assert set(fleet.plan().statuses.values()) == {"converged"}
+    assert "x_jetfleet_keys" not in first.run("cat /opt/jetfleet/gateway/nginx.conf")
+
+
+@pytest.mark.slow
+def test_rollback_as_the_first_command_on_a_fleet_from_before_links(fleet):
+    served = Served(fleet, "thor", tls=False)
+    model = fleet.chat["model"]
+    deploy_before_links(fleet)
+    address = served.address(served.server)
+    served.change_model("Second")
+    served.expose["tls"] = "auto"
+    deploy_before_links(fleet)
+
+    fleet.jetfleet("rollback", "--yes")
+
+    assert answering(address) == ["chat", model]
