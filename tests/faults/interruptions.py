@@ -13,8 +13,8 @@ from itertools import count, pairwise
 
 from jetfleet.files.helper.core.calls import name_of
 from jetfleet.files.helper.host import packages
-from jetfleet.files.helper.serving import switch
 from jetfleet.files.helper.store import blobs, build, images, trees
+from jetfleet.files.helper.switch import job as switch
 from tests.faults.scenarios import PUSHED, Scenario
 from tests.lab import forked
 from tests.lab.harness import ROOT, Fleet, eventually

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 from helper.core import process
 from helper.core.errors import Failure
-from helper.serving import handover, making_room
 from helper.store import build, generated
+from helper.switch import exclusive_build, handover
 
 GB = 10**9
 RECIPE = {"memory": 8 * GB}
@@ -56,11 +56,10 @@ def test_caches_stay_when_there_is_room(thor, quiet):
 
 
 def test_live_service_is_not_stopped_for_a_build(thor, quiet, monkeypatch):
-    monkeypatch.setattr(making_room.readers, "let_in", quiet)
-    monkeypatch.setattr(making_room.Service, "current", lambda self: {"id": "live"})
-    monkeypatch.setattr(making_room.lock, "switching", lambda: pytest.fail("It would stop the service."))
+    monkeypatch.setattr(exclusive_build.Service, "current", lambda self: {"id": "live"})
+    monkeypatch.setattr(exclusive_build.lock, "switching", lambda: pytest.fail("It would stop the service."))
     with pytest.raises(Began):
-        making_room.build(quiet, "engines/a", "user", RECIPE, "chat", [])
+        exclusive_build.build(quiet, "engines/a", "user", RECIPE, "chat")
 
 
 def test_switch_keeps_its_second_copy(thor, quiet, monkeypatch):

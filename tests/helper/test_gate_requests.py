@@ -11,7 +11,7 @@ from helper.core.errors import Failure
 from helper.serving import asking, sense
 from helper.serving.gate import NotServing
 from helper.serving.releases import Service
-from helper.serving.trial import Trial
+from helper.switch import transaction
 
 
 class Server(ThreadingMixIn, HTTPServer):
@@ -124,20 +124,19 @@ def test_release_that_was_right_once_stays_the_measure(root, server):
 
 
 @pytest.mark.parametrize(
-    ("marks", "goes_back", "is_held"),
+    ("marks", "is_held"),
     [
-        ({}, False, True),
-        ({"service": "talk", "data_from": "chat"}, False, True),
-        ({"is_undo": True}, False, False),
-        ({"is_held": True}, False, False),
-        ({}, True, False),
+        ({}, True),
+        ({"service": "talk", "data_from": "chat"}, True),
+        ({"kind": "rollback"}, False),
+        ({"kind": "secrets"}, False),
+        ({"kind": "fallback"}, False),
     ],
 )
-def test_only_a_step_forward_is_compared(root, server, quiet, marks, goes_back, is_held):
+def test_only_a_step_forward_is_compared(root, server, marks, is_held):
     make_live(release(server, "old"))
-    step = {"service": "chat", "data_from": None, "is_undo": False, "is_held": False, **marks}
-    step["release"] = {**release(server, compares_answer=True), "service": step["service"]}
-    tried = Trial([step], {}, quiet, goes_back)._held_to_live(step["release"])
+    step = {"service": "chat", "data_from": None, "kind": "deploy", **marks}
+    tried = transaction.held_to_live({**release(server, compares_answer=True), "service": step["service"]}, step)
     assert ("must_be_right" in tried["gate"]) == is_held
 
 

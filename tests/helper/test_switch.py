@@ -1,122 +1,30 @@
-"""The switch's decisions, with real files, and a table in place of systemd and the gate."""
+"""The switch's decisions: what serves afterwards, what is held, and what the watch takes back."""
 
+import errno
 import os
-from contextlib import ExitStack
 
 import pytest
-from helper.core import jobs, process, systemd, units
+from helper.core import fs
 from helper.core.errors import Failure
-from helper.serving import disk_reserve, gate, gateway, probation, releases, switch, timeline, watcher
+from helper.serving import gate
 from helper.serving.releases import Service
+from helper.switch import exclusive_build, journal, probation, recovery, ways_back
+
+from tests.helper.simulated_board import Board, Killed, listener, quiet, release, step
+
+PORTS = {"a": 8001, "b": 8002, "c": 8003}
 
 
-class Board:
-    def __init__(self):
-        self.running, self.broken, self.exits, self.runs = {}, set(), {}, 0
-
-    def attempt(self, command, *_, **__):
-        command = list(command)
-        if command[:2] == ["systemctl", "start"] and command[-1].startswith("jetfleet-"):
-            trial, proven = (os.path.join(folder, command[-1]) for folder in (units.TRIALS, units.FOLDER))
-            with open(trial if os.path.exists(trial) else proven) as file:
-                self.running.setdefault(command[-1], file.read().split()[-1])
-        elif command[:2] == ["systemctl", "stop"]:
-            self.running.pop(command[-1], None)
-        return 0, ""
-
-    def show(self, unit, *_):
-        state = ("active", "running") if unit in self.running else ("inactive", "dead")
-        loaded = f"/releases/{self.running.get(unit)}/.env"
-        restarts = self.exits.get(self.running.get(unit), 0)
-        return {
-            "ActiveState": state[0],
-            "SubState": state[1],
-            "NeedDaemonReload": "no",
-            "NRestarts": str(restarts),
-            "Env": loaded,
-        }
-
-    def prove(self, release, progress, is_repair=False):
-        assert self.running[Service(release["service"]).unit] == release["id"]
-        if release["id"] in self.broken:
-            raise Failure("it exited before it answered.")
-        return "answer " + release["id"]
-
-    def switch(self, repairs=(), is_undo=False, **wanted):
-        """Each keyword is a service, and the release that it is to have."""
-        self.runs += 1
-        run = {"run": f"run{self.runs}", "order": self.runs, "command": "deploy", "commit": None, "committed": 0}
-        steps = [step(name, release, is_undo=is_undo) for name, release in wanted.items()]
-        return switch.apply(lambda *_: None, list(repairs), steps, run, 0)
-
-    def serves(self):
-        """What runs, which has to be what is recorded and what would start at boot."""
-        live = {name: Service(name).state()["current"] for name in releases.names() if Service(name).is_deployed()}
-        assert {Service(name).unit: release for name, release in live.items()} == self.running
-        assert all(Service(name).is_enabled() and not os.path.exists(Service(name).trial_file) for name in live)
-        assert all(read(Service(name).unit_file).endswith(release) for name, release in live.items())
-        return live
-
-
-def read(path):
-    with open(path) as file:
-        return file.read()
-
-
-def record(name, release):
-    unit = f"{units.MARK}\nEnvironmentFile={Service(name).folder}/releases/{release}/.env.jetson\n# {release}"
-    return {
-        "service": name,
-        "id": release,
-        "unit": unit,
-        "env": "",
-        "secrets": [],
-        "port": None,
-        "gate": {},
-        "needs": [],
-        "summary": {},
-    }
-
-
-def step(name, release, **more):
-    wanted = {
-        "service": name,
-        "leaving": Service(name).state()["current"],
-        "release": release and record(name, release),
-    }
-    rest = {"listener": None, "data_from": None, "setup": None, "is_held": False, "is_undo": False}
-    return {**wanted, **rest, "signature": release or timeline.REMOVED, **more}
-
-
-def holds():
-    return {
-        name: {key: hold["beside"] for key, hold in Service(name).holds().items()}
-        for name in "ab"
-        if Service(name).holds()
-    }
+def deploy(board, kind="deploy", **wanted):
+    """Each keyword is a service, and the version that it is to have."""
+    records = {name: version and release(name, version, PORTS[name]) for name, version in wanted.items()}
+    return board.switch(*(step(name, record, kind=kind) for name, record in records.items()))
 
 
 @pytest.fixture
-def board(root, monkeypatch):
-    board = Board()
-    for module, name, value in (
-        (units, "FOLDER", str(root / "etc")),
-        (units, "TRIALS", str(root / "trials")),
-        (units, "RIVAL_FOLDERS", ()),
-        (units, "DROP_IN_FOLDERS", (str(root / "etc"),)),
-        (probation, "FOLDER", str(root / "probation")),
-        (disk_reserve, "held", lambda is_needed: ExitStack()),
-        (process, "attempt", board.attempt),
-        (systemd, "show", board.show),
-        (systemd, "invocation", lambda unit: None),
-        (gate, "prove", board.prove),
-        (gateway, "apply", lambda *_: None),
-        (jobs, "copy_helper", lambda folder: None),
-        (os, "sync", lambda: None),
-    ):
-        monkeypatch.setattr(module, name, value)
-    monkeypatch.setattr(releases.users, "ours", list)
-    board.switch(a="a1", b="b1")
+def board(tmp_path, monkeypatch):
+    board = Board(tmp_path, monkeypatch)
+    deploy(board, a="a1", b="b1")
     return board
 
 
@@ -129,7 +37,7 @@ CASES = {
         {"a": "a2", "b": "b2"}, "b2", {"a": "a1", "b": "b1"}, True, {"a": {"a2": "b"}, "b": {"b2": None}}),
     "a new one fails, with nothing to lose": ({"c": "c1"}, "c1", {"a": "a1", "b": "b1"}, False, {}),
     "a replacement fails, and the old one stays": (
-        {"a": None, "c": "c1"}, "c1", {"a": "a1", "b": "b1"}, True, {"a": {"removed": "c"}}),
+        {"a": None, "c": "c1"}, "c1", {"a": "a1", "b": "b1"}, True, {"a": {"removed": "c"}, "c": {"c1": None}}),
     "the way back fails too": ({"a": "a2"}, "a1 a2", {"a": "a1", "b": "b1"}, False, {"a": {"a2": None}}),
 }  # fmt: skip
 
@@ -137,32 +45,32 @@ CASES = {
 @pytest.mark.parametrize(("wanted", "broken", "serves", "rolled_back", "held"), list(CASES.values()), ids=list(CASES))
 def test_switch(board, wanted, broken, serves, rolled_back, held):
     board.broken = set(broken.split())
-    result = board.switch(**wanted)
-    assert (board.serves(), result["rolled_back"], holds()) == (serves, rolled_back, held)
+    result = deploy(board, **wanted)
+    assert (board.versions(), result["rolled_back"], board.holds()) == (serves, rolled_back, held)
     assert bool(result["errors"]) == bool(broken) and result["is_watched"] == (wanted == {"a": "a2"} and not broken)
 
 
 def test_release_that_passes_lifts_the_hold_and_an_undo_sets_one(board):
     board.broken = {"a2"}
-    board.switch(a="a2")
-    assert board.switch(a="a3")["answers"] == {"a": "answer a3"} and holds() == {}
-    assert not board.switch(a="a1", is_undo=True)["is_watched"]
-    assert list(holds()) == ["a"] and Service("a").state()["previous"] == "a3"
+    deploy(board, a="a2")
+    assert deploy(board, a="a3")["answers"] == {"a": "answer a3"} and board.holds() == {}
+    assert not deploy(board, "rollback", a="a1")["is_watched"]
+    assert list(board.holds()) == ["a"] and Service("a").previous() == release("a", "a3", 8001)
 
 
 def test_plan_that_another_switch_has_overtaken_is_refused(board):
-    stale = step("a", "a3")
-    board.switch(a="a2")
+    stale = step("a", release("a", "a3", 8001))
+    deploy(board, a="a2")
     with pytest.raises(Failure, match="gone to another release"):
-        switch.apply(None, [], [stale], {}, 0)
-    assert board.serves()["a"] == "a2"
+        board.switch(stale)
+    assert board.versions()["a"] == "a2"
 
 
 @pytest.mark.parametrize(("process", "is_proven"), [("keep", False), ("await", True), ("restart", True)])
 def test_repair_puts_the_unit_back(board, process, is_proven):
     os.unlink(Service("a").unit_file)
-    result = board.switch([{"release": record("a", "a1"), "process": process}])
-    assert board.serves() == {"a": "a1", "b": "b1"} and ("a" in result["answers"]) == is_proven
+    result = board.switch(repairs=[{"release": Service("a").current(), "process": process}])
+    assert board.versions() == {"a": "a1", "b": "b1"} and ("a" in result["answers"]) == is_proven
 
 
 @pytest.mark.parametrize(
@@ -175,19 +83,85 @@ def test_repair_puts_the_unit_back(board, process, is_proven):
     ],
 )
 def test_watch_turns_back_only_the_switch_that_keeps_exiting(board, exits, is_over, serves, entries):
-    board.switch(a="a2")
+    deploy(board, a="a2")
     board.runs -= 1  # as from two operations of one run
-    board.switch(b="b2")
-    board.exits = exits
-    for entry in probation.entries():
-        watcher.look_at(entry, is_over)
-    assert (sorted(board.serves().values()), len(probation.entries())) == (serves.split(), entries)
+    deploy(board, b="b2")
+    board.exits = dict(exits)
+    board.watch(is_over)
+    assert (sorted(board.versions().values()), len(probation.entries())) == (serves.split(), entries)
 
 
 def test_release_that_has_exited_on_probation_is_no_way_back(board):
-    board.switch(a="a2")
+    deploy(board, a="a2")
     board.exits = {"a2": 1, "a3": 3}
-    board.switch(a="a3")
-    for entry in probation.entries():
-        watcher.look_at(entry, False)
-    assert board.serves()["a"] == "a1"
+    deploy(board, a="a3")
+    assert release("a", "a1", 8001) in ways_back.needed_releases()
+    board.watch()
+    assert board.versions()["a"] == "a1"
+
+
+def test_gate_that_breaks_down_goes_back_and_holds(board, monkeypatch):
+    sound = gate.prove
+
+    def prove(record, *rest, **options):
+        return {}["clues"] if "a2" in record["env"] else sound(record, *rest, **options)
+
+    monkeypatch.setattr(gate, "prove", prove)
+    result = deploy(board, a="a2")
+    assert (board.versions()["a"], result["rolled_back"], board.holds()) == ("a1", True, {"a": {"a2": None}})
+    assert "KeyError" in result["errors"][0]
+
+
+def test_proof_of_the_gpu_needs_neither_clues_nor_advice():
+    with pytest.raises(Failure, match=r"(?s)not on the GPU.*using the CPU$"):
+        gate.require_gpu(["using the CPU"], {"proof": ["CUDA0"]})
+
+
+@pytest.fixture
+def fill_disk(board, monkeypatch):
+    draft = fs._draft
+
+    def draft_on_full_disk(path, *rest):
+        if not path.startswith(board.path("run")):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        draft(path, *rest)
+
+    return lambda: monkeypatch.setattr(fs, "_draft", draft_on_full_disk)
+
+
+def test_full_disk_lets_a_service_go_but_stops_nothing_for_a_new_release(board, fill_disk):
+    fill_disk()
+    assert "No space left" in deploy(board, a="a2")["errors"][0]
+    assert (board.versions(), board.holds()) == ({"a": "a1", "b": "b1"}, {})
+    assert deploy(board, a=None)["errors"] == []
+    assert board.versions() == {"b": "b1"} and not journal.has_traces()
+
+
+def test_disk_that_fills_during_the_trial_does_not_stop_the_commit(board, fill_disk, monkeypatch):
+    sound = gate.prove
+
+    def prove(record, *rest):
+        if record["service"] == "b":
+            fill_disk()
+        return sound(record, *rest)
+
+    monkeypatch.setattr(gate, "prove", prove)
+    result = deploy(board, a="a2", b="b2")
+    assert (result["errors"], result["is_watched"], board.versions()) == ([], True, {"a": "a2", "b": "b2"})
+
+
+def test_service_that_made_room_for_a_build_returns_when_the_build_is_killed(board, monkeypatch):
+    board.switch(step("a", Service("a").current(), listener(8443, "key")))
+    monkeypatch.setattr(exclusive_build.ram, "available_for", lambda needed: 0)
+    monkeypatch.setattr(exclusive_build.ram, "drop_caches", quiet)
+    monkeypatch.setattr(exclusive_build.generated, "make", lambda *_: fs.sync(board.path("lib")))
+
+    def build():
+        exclusive_build.build(quiet, "engines/a", "user", {"memory": 1}, "a")
+
+    board.interrupted(build)
+    assert board.versions() == {"a": "a1", "b": "b1"}
+    board.interrupted(build, board.points.index("sync " + board.path("lib")), Killed)
+    assert "a" not in board.serves()
+    recovery.after_kill()
+    assert board.versions() == {"a": "a1", "b": "b1"} and not fs.names_in(board.path("run", "detours"))

@@ -151,5 +151,5 @@ def test_install_that_a_power_cut_interrupted_is_finished(fleet):
 
 
 def test_state_of_a_newer_format_is_left_alone(fleet, thor):
-    thor.run("""mkdir /opt/jetfleet; echo '{"format": 2}' > /opt/jetfleet/format.json""")
-    assert "has format 2" in fleet.deploy(expect=1).only["error"]
+    thor.run("""mkdir /opt/jetfleet; echo '{"format": 3}' > /opt/jetfleet/format.json""")
+    assert "has format 3" in fleet.deploy(expect=1).only["error"]

@@ -30,6 +30,7 @@ def service(record, /, **more):
         "env_file": file(record["env"], 0o600),
         "overrides": [],
         "trial": False,
+        "is_mid_switch": False,
         "enabled": True,
         "needs_reload": False,
         "unwritable": [],

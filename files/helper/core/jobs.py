@@ -4,7 +4,7 @@ import json
 import os
 import sys
 import time
-from typing import Any, Callable, List, Optional, Tuple
+from typing import Any, Callable, Dict, List, Optional, Tuple
 
 from . import boot, calls, fs, layout, masking, process, secrets_seen, systemd
 from .calls import Call
@@ -78,15 +78,26 @@ def at_once(call: Call, progress: Progress = unwatched) -> State:
         return {"error": explain(error)}
 
 
-def copy_helper(folder: str) -> None:
+def copy_helper(folder: str, with_plugins: bool = True) -> None:
     os.makedirs(folder, exist_ok=True)
-    for name, text in {"boot.py": calls.source_of(boot), boot.COPY: json.dumps(calls.SOURCES)}.items():
+    for name, text in helper_files(with_plugins).items():
         fs.write_text(os.path.join(folder, name), text)
+
+
+def helper_files(with_plugins: bool) -> Dict[str, str]:
+    """What a copy of the helper consists of."""
+    ours = __name__.rpartition(".core")[0]
+    sources = {name: text for name, text in calls.SOURCES.items() if with_plugins or name.startswith(ours)}
+    return {"boot.py": calls.source_of(boot), boot.COPY: json.dumps(sources, sort_keys=True)}
 
 
 def command_of(function: Callable[[], None]) -> str:
     """What runs that function in a folder with a copy of the helper."""
-    return f"{sys.executable} -IB boot.py {calls.name_of(function)}"
+    return command_named(calls.name_of(function))
+
+
+def command_named(function: str) -> str:
+    return f"{sys.executable} -IB boot.py {function}"
 
 
 def wait(name: str, seconds: float) -> State:

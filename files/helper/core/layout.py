@@ -6,9 +6,11 @@ import time
 from . import fs
 from .errors import Failure
 
-FORMAT = 1
+FORMAT = 2
 ROOT = "/opt/jetfleet"
 RUN = "/run/jetfleet"
+# The folder of a switch's journal. It exists only while one is under way.
+SWITCH = "switch"
 # A service's account and unit are this and its name.
 SERVICE_PREFIX = "jetfleet-"
 # Whoever can write to one of these, or to a whole home folder, can become another user.

@@ -7,7 +7,6 @@ from ..core import layout
 from ..core.fs import FileState
 from ..core.secrets_seen import variables
 from .formats import ReleaseRecord
-from .handover import DRAIN_SECONDS
 from .services import BUSY, FoundService
 
 NOT_ANSWERING = "is running but not answering"
@@ -34,7 +33,7 @@ def changed_parts(before: ReleaseRecord, after: ReleaseRecord) -> str:
     parts = [
         name
         for name in {**after["summary"], **before["summary"]}
-        if before["summary"].get(name) != after["summary"].get(name)
+        if name != "commit" and before["summary"].get(name) != after["summary"].get(name)
     ]
     if "runtime" in parts:
         return f"from {before['summary']['runtime']} to {after['summary']['runtime']}"
@@ -42,8 +41,13 @@ def changed_parts(before: ReleaseRecord, after: ReleaseRecord) -> str:
     values = assignments(after["env"])
     names = [n for n in _changed_variables(before["env"], after["env"]) if layout.ROOT not in values.get(n, "")]
     if parts:
-        names = [name for name in names if name not in after.get("summed_up", [])]
-    return f"changed: {', '.join(parts + names) or 'unit'}"
+        names = [name for name in names if name not in after["summed_up"]]
+    changed = f"changed: {', '.join(parts + names) or 'unit'}"
+    old_commit = before["summary"].get("commit")
+    new_commit = after["summary"].get("commit")
+    if old_commit and new_commit and old_commit != new_commit:
+        return f"{changed}; commit {old_commit} to {new_commit}"
+    return changed
 
 
 def of_live_release(
@@ -73,8 +77,11 @@ def _of_files(release: ReleaseRecord, found: FoundService, if_read: str) -> Iter
         yield Drift(f"its unit is overridden by {path}", if_read)
     if found["trial"]:
         yield Drift("another release is on trial", "restart")
+    if found["is_mid_switch"]:
+        yield Drift("the board's last switch is not finished")
     if not found["has_its_source"]:
-        yield Drift("its source is not readable by it alone")
+        has_files = any(path.startswith("models/") for path in release["needs"])
+        yield Drift(f"its source{' or an asset' if has_files else ''} is not readable by it alone")
     for folder in found["unwritable"]:
         yield Drift(f"may not write to {folder}")
     if not found["enabled"]:
@@ -94,7 +101,7 @@ def _of_files(release: ReleaseRecord, found: FoundService, if_read: str) -> Iter
 def _limits(record: ReleaseRecord) -> object:
     """What the board goes by when it acts by itself, and that makes no new release."""
     metrics = record["api"] and record["api"].get("metrics")
-    return record["gate"]["seconds"], record.get("drain_seconds", DRAIN_SECONDS), metrics
+    return record["gate"]["seconds"], record["drain_seconds"], metrics
 
 
 def _of_permissions(what: str, file: Optional[FileState], mode: int) -> Iterator[Drift]:
@@ -112,7 +119,7 @@ def _of_process(
         yield Drift("keeps failing" if found["state"] == "auto-restart" else "is not running", "restart")
         return
     differing = [name for name, value in variables(release["env"]).items() if process["environment"].get(name) != value]
-    words, trouble = release.get("arguments"), None if process["health"] == BUSY else process["health"]
+    words, trouble = release["arguments"], None if process["health"] == BUSY else process["health"]
     is_starting = trouble and (trouble == "starting" or "command" in gate["health"])
     replaced = [label for path, label in labels.items() if path in lost + process["outdated"]]
     if replaced:

@@ -2,7 +2,25 @@
 
 from typing import Dict, List, Optional
 
+from ..core.history import RunRecord
 from ..core.typed import Json, TypedDict
+
+# The kinds of step. One of SECRETS only brings new secrets to a service that is held, and a FALLBACK is the board's
+# own way back from a release on probation.
+DEPLOY = "deploy"
+ROLLBACK = "rollback"
+SECRETS = "secrets"
+FALLBACK = "fallback"
+
+# The ways in which a new release takes over.
+BESIDE = "beside"
+TRIED_BESIDE = "tried beside"
+IN_PLACE = "in place"
+
+# Stands for the port of a second copy, which the board chooses.
+SPARE_PORT = "JETFLEET_SPARE_PORT"
+# Stands for the last deploy of a board whose state has no timeline.
+UNRECORDED = "unrecorded"
 
 
 class HealthCheck(TypedDict, total=False):
@@ -93,26 +111,21 @@ class SlotsRecord(TypedDict):
     """Whether the budget held more, and other programs had the memory."""
 
 
+class SecondCopyRecord(TypedDict):
+    """How a release runs beside the live one, with SPARE_PORT for its port."""
+
+    unit: str
+    variables: Dict[str, str]
+    """Those that differ from the release's own."""
+    health_command: List[str]
+
+
 class _ReleaseOptions(TypedDict, total=False):
-    arguments: Optional[List[str]]
-    """What the process's command line ends with. None for a program that may change it."""
-    memory: Optional[int]
-    """The bytes that the memory budget gave it."""
     slots: SlotsRecord
-    summed_up: List[str]
-    """The variables that only spell out a part of `summary`."""
-    writable: List[str]
-    after: List[str]
-    """The services that start before it."""
-    directives: List[str]
-    """The settings of its unit that the user has named."""
-    side_by_side: bool
-    """Whether two copies of it may run at once."""
-    drain_seconds: int
 
 
 class ReleaseRecord(_ReleaseOptions):
-    """release.json: enough to bring a release back with no workstation. The optional keys may be missing from it."""
+    """release.json: with today's secrets, enough to bring a release back with no workstation."""
 
     service: str
     id: str
@@ -126,6 +139,22 @@ class ReleaseRecord(_ReleaseOptions):
     needs: List[str]
     cache: Optional[str]
     summary: Dict[str, str]
+    summed_up: List[str]
+    """The variables that only spell out a part of `summary`."""
+    arguments: Optional[List[str]]
+    """What the process's command line ends with. None for a program that may change it."""
+    memory: Optional[int]
+    """The bytes that the memory budget gave it."""
+    writable: List[str]
+    after: List[str]
+    """The services that start before it."""
+    directives: List[str]
+    """The settings of its unit that the user has named."""
+    side_by_side: bool
+    """Whether two copies of it may run at once."""
+    second_copy: Optional[SecondCopyRecord]
+    """None if it cannot be given another port."""
+    drain_seconds: int
 
 
 class Listener(TypedDict):
@@ -159,16 +188,25 @@ class Milestone(_MilestoneOrigin):
     listener: Optional[Listener]
 
 
-class _Timeline(TypedDict, total=False):
-    timeline: List[Milestone]
+class Secrets(TypedDict):
+    """A service's secrets of today. One that the live release or listener does not use has its last value."""
+
+    variables: Dict[str, str]
+    keys: List[str]
+    certificate: Optional[str]
+    moved_to: Optional[str]
+    """The service that has them since a rename."""
 
 
-class ServiceState(_Timeline):
+class ServiceState(TypedDict):
     """state.json"""
 
     current: Optional[str]
     previous: Optional[str]
     serial: int
+    timeline: List[Milestone]
+    """Its listeners have neither keys nor certificates."""
+    secrets: Secrets
 
 
 class Hold(TypedDict):
@@ -192,27 +230,40 @@ class Verdict(TypedDict, total=False):
 
 class _StepOptions(TypedDict, total=False):
     way: str
-    """How the new release takes over, in the terms of handover.py."""
-    kind: str
-    renamed_from: Optional[str]
+    """How the new release takes over. It is IN_PLACE unless given."""
 
 
 class Step(_StepOptions):
     """One service's part in a switch. With no `release` the service goes, and with no `listener` it is not exposed."""
 
     service: str
+    kind: str
     leaving: Optional[str]
     """The release that the plan found live."""
     release: Optional[ReleaseRecord]
     listener: Optional[Listener]
     data_from: Optional[str]
     """The name under which its data is now, if that is another."""
+    renamed_from: Optional[str]
+    """Its former name, also where that has no data."""
     signature: str
-    """The board is held from it if the step fails, or for a step that `is_undo`, if it succeeds."""
+    """The board is held from it if the step fails, or for a ROLLBACK, if it succeeds."""
     setup: Optional[str]
-    is_held: bool
-    """Whether it only brings new secrets to a service that is held."""
-    is_undo: bool
+
+
+class StepBack(Step):
+    """What undoes a step. Its secrets are withheld, and its kind and signature are those of that step."""
+
+    reached_release: Optional[str]
+    reached_listener: Optional[Listener]
+    is_watched: bool
+
+
+class Probation(TypedDict):
+    """A file in the folder `probation`."""
+
+    run: RunRecord
+    back: List[StepBack]
 
 
 class Repair(TypedDict):

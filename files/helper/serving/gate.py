@@ -147,8 +147,6 @@ def _require_open_gpu(service: Service, release: ReleaseRecord, invocation: str)
 
 def require_gpu(journal: List[str], gpu: GpuProof) -> None:
     if not all(any(re.search(proof, line) for line in journal) for proof in gpu["proof"]):
-        clues = [line for line in journal if re.search(gpu["clues"], line)]
-        raise Failure(
-            f"it answers, but the model is not on the GPU. Its journal says:\n{process.tail(clues or journal)}\n"
-            + gpu["advice"]
-        )
+        clues = [line for line in journal if re.search(gpu.get("clues", ""), line)]
+        finding = f"it answers, but the model is not on the GPU. Its journal says:\n{process.tail(clues or journal)}"
+        raise Failure(f"{finding}\n{gpu['advice']}" if "advice" in gpu else finding)

@@ -4,15 +4,16 @@ The unit in /etc only ever names a proven release. A candidate's unit goes into 
 reads first, so a reboot at any moment forgets the candidate.
 """
 
-import json
+import errno
 import os
 import re
 from typing import Dict, List, Optional
 
-from ..core import fs, layout, secrets_seen, units
+from ..core import calls, fs, layout, units
 from ..core.layout import SERVICE_PREFIX as PREFIX
 from ..host import users
-from .formats import Hold, ReleaseRecord, ServiceState, Verdict
+from . import secrets, upgrade
+from .formats import Hold, ReleaseRecord, Secrets, ServiceState, Verdict
 
 
 class Service:
@@ -23,6 +24,7 @@ class Service:
         self.folder = layout.stored("services", name)
         self.state_file = self.folder + "/state.json"
         self.held_file = self.folder + "/held.json"
+        self.spare_file = layout.stored("upkeep", "records", name)
         self.unit_file = os.path.join(units.FOLDER, self.unit)
         self.trial_file = os.path.join(units.TRIALS, self.unit)
         self.home = "/var/lib/" + self.user
@@ -30,7 +32,28 @@ class Service:
         self.verdict_file = os.path.join(layout.RUN, "verdicts", name + ".json")
 
     def state(self) -> ServiceState:
-        return fs.read_json(self.state_file) or ServiceState(current=None, previous=None, serial=0)
+        return calls.once(self.state_file, lambda: upgrade.state(self.name))
+
+    def holder_of_secrets(self) -> "Service":
+        """The service itself, or the one that it has been renamed to."""
+        holder = self
+        seen = {self.name}
+        while True:
+            successor = holder.state()["secrets"]["moved_to"]
+            if not successor or successor in seen:
+                return holder
+            holder = Service(successor)
+            seen.add(successor)
+
+    def secrets(self) -> Secrets:
+        return self.holder_of_secrets().state()["secrets"]
+
+    def with_todays_secrets(self, release: ReleaseRecord) -> Optional[ReleaseRecord]:
+        """An earlier release as it may run again. None if the board no longer has one of its secrets."""
+        values = self.secrets()["variables"]
+        if not set(secrets.in_release(release)) <= set(values):
+            return None
+        return secrets.release_with(release, values)
 
     def verdict(self) -> Verdict:
         return fs.read_json(self.verdict_file) or Verdict()
@@ -39,8 +62,8 @@ class Service:
         return os.path.join(self.folder, "releases", release, name)
 
     def record(self, release: Optional[str]) -> Optional[ReleaseRecord]:
-        found: Optional[ReleaseRecord] = fs.read_json(self.release_file(release, "release.json")) if release else None
-        return found
+        """Only the live release has its secrets in it."""
+        return upgrade.release(fs.read_json(self.release_file(release, "release.json"))) if release else None
 
     def current(self) -> Optional[ReleaseRecord]:
         return self.record(self.state()["current"])
@@ -86,36 +109,36 @@ class Service:
         changed = units.install(self.unit, release["unit"])
         return self.clear_overrides() or changed
 
-    def draft_state(self, state: ServiceState) -> None:
-        """Before the trial, so that a disk which fills up meanwhile cannot leave a proven release half in place."""
-        fs.draft(self.state_file, json.dumps(state, indent=1) + "\n", 0o600)
-
-    def promote(self, release: ReleaseRecord) -> None:
-        # The record comes first: cut off between the two, the unit names the previous release, which is kept.
-        before = self.state()
-        fs.put_in_place(self.state_file)
-        try:
-            fs.put_in_place(self.unit_file)
-        except OSError:
-            fs.write_json(self.state_file, before, 0o600)
-            raise
-        self.install(release)
-
     def retire(self) -> None:
         """Its data stays, and so does the account that owns it."""
         units.remove(self.unit)
         fs.remove(self.verdict_file)
-        # On a full disk there is no draft, and the service then goes with no way back.
-        fs.put_in_place(self.state_file) if os.path.exists(fs.draft_of(self.state_file)) else fs.remove(self.state_file)
 
     def drop_unproven(self) -> None:
         state = self.state()
-        kept = {state["current"], state["previous"], *(step["release"] for step in state.get("timeline", []))}
-        for path in (self.state_file, self.unit_file):
-            fs.remove(fs.draft_of(path))
+        kept = {state["current"], state["previous"], *(step["release"] for step in state["timeline"])}
+        fs.remove(fs.draft_of(self.unit_file))
         for release in set(fs.names_in(self.folder + "/releases")) - kept:
             if re.fullmatch("[0-9a-f]{12}", release) and release not in (fs.read_text(self.unit_file) or ""):
                 fs.remove(os.path.join(self.folder, "releases", release))
+
+    def withhold_old_secrets(self) -> None:
+        """Takes them out of every release but the live one. What a full disk leaves, a later switch takes."""
+        # In an earlier format, and where state.json is lost, the releases are all that has them.
+        if upgrade.is_outdated(self.name) or not fs.read_json(self.state_file):
+            return
+        for release in set(fs.names_in(self.folder + "/releases")) - {self.state()["current"]}:
+            record = self.record(release)
+            if not (record and record["secrets"]):
+                continue
+            fs.remove(self.release_file(release, ".env.jetson"))
+            withheld = secrets.withheld_release(record)
+            try:
+                if withheld != record:
+                    fs.write_json(self.release_file(release, "release.json"), withheld, 0o600)
+            except OSError as error:
+                if error.errno != errno.ENOSPC:
+                    raise
 
 
 def names() -> List[str]:
@@ -128,7 +151,3 @@ def names() -> List[str]:
     ]
     with_account = [user[len(PREFIX) :] for user in users.ours() if user.startswith(PREFIX)]
     return sorted({*with_folder, *with_account, *(name for name in with_unit if Service(name).has_our_unit())})
-
-
-def secrets_of(release: ReleaseRecord) -> Dict[str, str]:
-    return secrets_seen.in_environment(release["env"], release["secrets"])

@@ -7,7 +7,7 @@ import socket
 from contextlib import suppress
 from typing import Dict, List, Optional
 
-from ..core import calls, fs, history, process, systemd, units
+from ..core import calls, fs, history, layout, process, systemd, units
 from ..core.typed import TypedDict
 from ..host import ports
 from ..store import store
@@ -35,7 +35,7 @@ class Standing(TypedDict):
 class Past(TypedDict):
     timeline: List[Milestone]
     records: Dict[str, ReleaseRecord]
-    """The releases that the board could still run."""
+    """The releases that the board could still run, by their id in the timeline. They have today's secrets."""
 
 
 class Process(TypedDict):
@@ -59,6 +59,7 @@ class FoundService(TypedDict):
     env_file: Optional[fs.FileState]
     overrides: List[str]
     trial: bool
+    is_mid_switch: bool
     enabled: bool
     needs_reload: bool
     has_its_source: bool
@@ -82,8 +83,13 @@ def last_order() -> float:
 def past() -> Dict[str, Past]:
     found: Dict[str, Past] = {}
     for service in map(releases.Service, releases.names()):
-        records = [r for r in service.records() if all(store.observe(path) is not None for path in r["needs"])]
-        found[service.name] = {"timeline": timeline.of(service), "records": {r["id"]: r for r in records}}
+        records = {}
+        for record in service.records():
+            is_stored = all(store.observe(path) is not None for path in record["needs"])
+            runnable = service.with_todays_secrets(record) if is_stored else None
+            if runnable:
+                records[record["id"]] = runnable
+        found[service.name] = {"timeline": timeline.of(service), "records": records}
     return found
 
 
@@ -101,10 +107,11 @@ def observe(wanted: ReleaseRecord) -> FoundService:
         "env_file": fs.describe(service.release_file(release, ".env.jetson")),
         "overrides": units.overrides(service.unit),
         "trial": fs.describe(service.trial_file) is not None,
+        "is_mid_switch": any(name.endswith(".json") for name in fs.names_in(layout.stored(layout.SWITCH))),
         "enabled": service.is_enabled(),
         "needs_reload": systemd.has_changed_on_disk(unit) or has_lost_drop_in or loaded(unit) not in (None, release),
         "has_its_source": readers.are_right(service, needs),
-        "unwritable": writers.closed_to(service.user, wanted.get("writable", [])),
+        "unwritable": writers.closed_to(service.user, wanted["writable"]),
         "state": unit["SubState"],
         "holder": ports.holder(port, pid) if port else None,
         "process": _process(service, unit, needs, condition(service, unit, port, gate)) if pid else None,

@@ -2,9 +2,10 @@
 
 from typing import List
 
-from ..serving import probation, releases
+from ..serving import releases
 from ..serving.formats import ReleaseRecord
 from ..serving.releases import Service
+from . import journal, probation
 
 
 def needed_releases() -> List[ReleaseRecord]:
@@ -13,6 +14,9 @@ def needed_releases() -> List[ReleaseRecord]:
     for service in map(Service, releases.names()):
         if service.is_deployed():
             records += [service.current(), service.previous()]
+    switch = journal.read()
+    for step in switch["steps"] if switch else []:
+        records += [step["release"], Service(step["service"]).record(step["leaving"])]
     for entry in probation.entries():
         records += [step["release"] for step in entry["back"]]
     return [record for record in records if record]

@@ -5,7 +5,7 @@ import os
 import sys
 from typing import Any, Dict, Iterator, List, Optional, Tuple
 
-from ..core import boot, calls, fs, layout, process, systemd, units
+from ..core import boot, calls, fs, jobs, layout, process, systemd, units
 from ..core.lock import UPKEEP_UNIT
 from ..core.typed import Progress, TypedDict
 from ..serving.nginx import METRICS_FILE
@@ -116,8 +116,11 @@ def follow_last_run() -> bool:
     sources = {name: text for name, (text, _) in boot.kept_bytecode().items() if name.startswith(OURS)}
     if __name__ not in sources or sources == calls.SOURCES:
         return False
-    fs.write_text(f"{FOLDER}/boot.py", sources[boot.__name__])
-    fs.write_text(f"{FOLDER}/{boot.COPY}", json.dumps(sources, sort_keys=True))
+    try:
+        fs.write_text(f"{FOLDER}/boot.py", sources[boot.__name__])
+        fs.write_text(f"{FOLDER}/{boot.COPY}", json.dumps(sources, sort_keys=True))
+    except OSError:
+        return False  # on a store that cannot be written, this helper's repairs are better than none
     return True
 
 
@@ -139,10 +142,8 @@ def remove(progress: Progress) -> None:
 def _files(wanted: Settings) -> Dict[str, Tuple[str, int]]:
     """Plugins are left out, as workstations may have different ones."""
     names = {"mark": units.MARK, "folder": FOLDER, "python": sys.executable, "helper": OURS, "command": COMMAND}
-    sources = {name: text for name, text in calls.SOURCES.items() if name.startswith(OURS)}
     return {
-        f"{FOLDER}/boot.py": (calls.source_of(boot), 0o644),
-        f"{FOLDER}/{boot.COPY}": (json.dumps(sources, sort_keys=True), 0o644),
+        **{f"{FOLDER}/{name}": (text, 0o644) for name, text in jobs.helper_files(with_plugins=False).items()},
         COMMAND: (SCRIPT.format(**names), 0o755),
         os.path.join(units.FOLDER, UPKEEP_UNIT): (SERVICE_TEXT.format(**names), 0o644),
         os.path.join(units.FOLDER, TIMER): (TIMER_TEXT.format(every=wanted["every"], **names), 0o644),

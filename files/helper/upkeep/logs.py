@@ -8,7 +8,7 @@ from typing import Any, Callable, Dict, List, Optional, Sequence
 
 from ..core import fs, history, layout, masking, process
 from ..core.typed import Json, TypedDict
-from ..serving import second_copy
+from ..switch import second_copy
 
 MOST_LINES = 100000
 JOURNAL = [

@@ -22,11 +22,15 @@ FOLDERS = (
     "tls",
     "originals",
     "probation",
+    layout.SWITCH,
     "upkeep",
 )
 FILES = (
     "format.json",
     "history.jsonl",
+    "deploys.json",
+    "pins.json",
+    "usage.json",
     "system.json",
     "packages.json",
     "opencode.json",
@@ -44,7 +48,17 @@ OTHER_FILES = (
     "tls/board.json",
 )
 OTHER_UNITS = [
-    f"jetfleet.{name}.service" for name in ("gateway", "endpoint", "endpoint.large", "swap", "clocks", "probation")
+    f"jetfleet.{name}.service"
+    for name in (
+        "gateway",
+        "endpoint",
+        "endpoint.large",
+        "endpoint.follower",
+        "swap",
+        "clocks",
+        "probation",
+        "recovery",
+    )
 ]
 
 

@@ -2,9 +2,10 @@
 
 from typing import Dict, List, Optional
 
-from ..serving import probation, releases, timeline
+from ..serving import releases, timeline
 from ..serving.formats import Milestone
 from ..serving.releases import Service
+from ..switch import probation
 
 
 def of_any_switch() -> Dict[str, str]:

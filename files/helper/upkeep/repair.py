@@ -1,19 +1,20 @@
 """Putting back what was proven, by the judgment that a plan goes by."""
 
-import os
 import re
+from contextlib import suppress
 from functools import partial
 from typing import Callable, Dict, Iterator, List, NamedTuple, Optional, Set, Tuple
 
 from ..core import calls, fs, jobs, lock, process, systemd, units
 from ..core.errors import Failure, explain
 from ..core.typed import unwatched
-from ..host import gpu, settings, users
-from ..serving import crashes, drift, endpoint, gateway, releases, services, switch, timeline, way_back
+from ..host import disks, gpu, settings, users
+from ..serving import crashes, drift, endpoint, gateway, releases, services, timeline, upgrade, way_back
 from ..serving.formats import ReleaseRecord
-from ..serving.handover import Handover
-from ..serving.probation import MOST_EXITS
 from ..serving.releases import Service
+from ..switch import earlier_format, journal, recovery
+from ..switch import repair as live_release
+from ..switch.probation import MOST_EXITS
 from . import installation, pauses
 from .logbook import Logbook
 
@@ -68,7 +69,7 @@ def attend(book: Logbook, subject: str, seen: Fault, look: Look) -> None:
 
 def restart_hung(release: ReleaseRecord) -> None:
     """It leaves the pool, and new requests wait. Those that it has will not end, so they get no time."""
-    switch.repair(release, "restart", unwatched, drain_seconds=0)
+    live_release.apply(release, "restart", unwatched, drain_seconds=0)
 
 
 def _unless_stalled(look: Look) -> Optional[Fault]:
@@ -81,10 +82,12 @@ def _unless_stalled(look: Look) -> Optional[Fault]:
 
 def _looks() -> Dict[str, Look]:
     kept = installation.kept()
-    looks: Dict[str, Look] = {f"system {n}": partial(_of_setting, n) for n in settings.KINDS if n in kept}
+    looks: Dict[str, Look] = {"switch": _of_switch}
+    looks.update({f"system {name}": partial(_of_setting, name) for name in settings.KINDS if name in kept})
     deployed = [service for service in map(Service, releases.names()) if service.state()["current"]]
     for name in set(fs.names_in(SPARES)) - {service.name for service in deployed}:
-        fs.remove(os.path.join(SPARES, name))
+        with suppress(OSError):
+            fs.remove(Service(name).spare_file)
     deployed.sort(key=lambda service: len(list(_earlier(service, {service.name}))))
     looks.update({f"service {service.name}": partial(_of_service, service) for service in deployed})
     return {**looks, "gateway": _of_gateway, "endpoint": _of_endpoint, "upkeep": _of_timer}
@@ -92,7 +95,7 @@ def _looks() -> Dict[str, Look]:
 
 def _earlier(service: Service, seen: Set[str]) -> Iterator[str]:
     release = service.current()
-    for name in (name for name in (release.get("after", []) if release else []) if name not in seen):
+    for name in (name for name in (release["after"] if release else []) if name not in seen):
         yield name
         yield from _earlier(Service(name), seen | {name})
 
@@ -103,6 +106,10 @@ def _of_setting(name: str) -> Optional[Fault]:
     return Fault(reason, partial(kind.apply, unwatched, *wanted or ())) if reason else None
 
 
+def _of_switch() -> Optional[Fault]:
+    return Fault("it was cut off", recovery.recover) if journal.phase() else None
+
+
 def _of_timer() -> Optional[Fault]:
     if units.is_enabled(installation.TIMER):
         return None
@@ -111,7 +118,8 @@ def _of_timer() -> Optional[Fault]:
 
 def _of_gateway() -> Optional[Fault]:
     def mend() -> None:
-        Handover(unwatched).finish()
+        recovery.recover()
+        earlier_format.convert()
         gateway.apply(timeline.listeners())
 
     troubles = gateway.observe([])["troubles"]
@@ -129,11 +137,15 @@ def _of_endpoint() -> Optional[Fault]:
 
 
 def _of_service(service: Service) -> Optional[Fault]:
+    absent = disks.absent_data(service.home)
+    if absent:
+        return Fault("its disk is absent", partial(_give_up, absent))
     release = _proven(service)
     if not release:
         return Fault("its release record is missing or damaged", partial(_give_up, "The board has no copy of it."))
     found, drifts = _drifts(release)
-    if found["state"] in PASSING:
+    # The state of a board in the middle of a switch does not say what its running services should be.
+    if found["state"] in PASSING or (found["is_mid_switch"] and found["process"]):
         return UNSETTLED
     groups = [g for g in gpu.GROUPS if re.search(rf"(?m)^SupplementaryGroups=.*\b{g}\b", release["unit"])]
     account, damaged = users.observe(service.user), [path for path, wrong in found["needs"].items() if wrong != []]
@@ -152,7 +164,7 @@ def _of_service(service: Service) -> Optional[Fault]:
         lost = way_back.mend(release, service.user, unwatched)
         left = _drifts(release)[1] if damaged else drifts
         wanted = "restart" if any(each.process == "restart" for each in left) and not (lost or is_retried) else "keep"
-        switch.repair(release, wanted, unwatched)
+        live_release.apply(release, wanted, unwatched)
         if lost or is_retried:
             _give_up(f"{lost[0]} is damaged, and the board has no copy. Run jetfleet deploy." if lost else RETRIED)
 
@@ -167,10 +179,11 @@ def _drifts(release: ReleaseRecord) -> Tuple[services.FoundService, List[drift.D
 
 def _proven(service: Service) -> Optional[ReleaseRecord]:
     """A spare copy of the record stands in for one that is lost."""
-    release, path = service.current(), os.path.join(SPARES, service.name)
-    spare: Optional[ReleaseRecord] = fs.read_json(path)
+    release = service.current()
+    spare = upgrade.release(fs.read_json(service.spare_file))
     if release and release != spare:
-        fs.write_json(path, release, 0o600)
+        with suppress(OSError):  # a store that cannot be written must not keep a stopped service from starting
+            fs.write_json(service.spare_file, release, 0o600)
     return release or (spare if spare and spare["id"] == service.state()["current"] else None)
 
 

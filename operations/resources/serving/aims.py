@@ -58,8 +58,6 @@ class Aim:
             "setup": self.setup,
             "kind": self.kind,
             "renamed_from": self.renamed_from,
-            "is_held": self.is_held,
-            "is_undo": self.is_undo,
         }
 
 

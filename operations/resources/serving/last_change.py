@@ -10,8 +10,7 @@ from itertools import pairwise
 from jetfleet.errors import HostError, InventoryError
 from jetfleet.files.helper.core import deploys, history
 from jetfleet.files.helper.core.deploys import Deploy
-from jetfleet.files.helper.serving.formats import Milestone
-from jetfleet.files.helper.serving.timeline import UNRECORDED
+from jetfleet.files.helper.serving.formats import UNRECORDED, Milestone
 from jetfleet.settings.schema import Settings
 
 FORWARD = ("deploy", "remove")

@@ -9,8 +9,8 @@ from jetfleet.engine.report import EVERYTHING, Change, Notes
 from jetfleet.engine.resource import Phase, Resource
 from jetfleet.errors import HostError
 from jetfleet.files.helper.host import system
-from jetfleet.files.helper.serving import handover
 from jetfleet.files.helper.serving.formats import Repair
+from jetfleet.files.helper.switch import handover
 from jetfleet.files.helper.upkeep import watch
 from jetfleet.link.wire import Query, query
 from jetfleet.operations.resources.serving.service_set import run_switch

@@ -7,10 +7,12 @@ from typing import cast
 
 from jetfleet.files.helper.core import layout
 from jetfleet.files.helper.host import docker
-from jetfleet.files.helper.serving.formats import GpuProof, HealthCheck, ProbeRecord, ReleaseRecord
+from jetfleet.files.helper.serving.formats import GpuProof, HealthCheck, ProbeRecord, ReleaseRecord, SecondCopyRecord
+from jetfleet.files.helper.serving.upgrade import RELEASE_DEFAULTS
+from jetfleet.files.helper.switch import second_copy
 from jetfleet.jetson.platform import Platform
 from jetfleet.operations.resources.host.user import User, gpu_user
-from jetfleet.operations.resources.serving import records
+from jetfleet.operations.resources.serving import records, spare_port
 from jetfleet.operations.resources.serving.access import BOARDS_TMP, Access
 from jetfleet.operations.resources.serving.chat_api import Api
 from jetfleet.operations.resources.serving.probes import Probe, of_task
@@ -97,19 +99,19 @@ class Release:
     def record(self) -> ReleaseRecord:
         gate, api = self.gate, self.api
         by_command: HealthCheck = {
-            "command": ["/usr/bin/env", "--", *gate.command],
+            "command": self._health_command(self.user.name),
             "env": {"HOME": home_of(self.service), **self.variables},
             "user": self.user.name,
             "folder": self.folder,
             "groups": list(self.access.groups),
         }
         if self.container:
-            inside = [*docker.CLIENT, "exec", self.user.name, *gate.command]
-            by_command = {"command": inside, "env": {}, "user": "root", "folder": None}
+            by_command = {"command": by_command["command"], "env": {}, "user": "root", "folder": None}
+        env_file = layout.stored("services", self.service, "releases", "ID", ".env.jetson")
         record: ReleaseRecord = {
             "service": self.service,
             "id": "ID",
-            "unit": self._unit("ID"),
+            "unit": self._unit(self.command, env_file, is_second_copy=False),
             "env": render("env.jetson.j2", name=self.service, variables=self.variables),
             "secrets": sorted(name for name, value in self.env.items() if isinstance(value, Secret)),
             "port": self.port,
@@ -136,10 +138,33 @@ class Release:
             "writable": list(self.access.writable),
             "after": self.access.services_before,
             "directives": list(self.access.directives),
+            "second_copy": self._second_copy(),
+            # The settings and the memory budget decide these, and none is a part of the id.
+            "memory": None,
+            "side_by_side": False,
+            "drain_seconds": RELEASE_DEFAULTS["drain_seconds"],
         }
         return records.identified(record)
 
-    def _unit(self, release: str) -> str:
+    def _health_command(self, container_name: str) -> list[str]:
+        if self.container:
+            return [*docker.CLIENT, "exec", container_name, *self.gate.command]
+        return ["/usr/bin/env", "--", *self.gate.command]
+
+    def _second_copy(self) -> SecondCopyRecord | None:
+        if not (self.port and spare_port.can_move(self.command, self.env, self.port)):
+            return None
+        command = spare_port.in_command(self.command, self.port)
+        health_command = self._health_command(self.user.name + second_copy.SUFFIX)
+        return {
+            "unit": self._unit(command, second_copy.Copy(self.service).env_file, is_second_copy=True),
+            "variables": spare_port.in_variables(self.env, self.port),
+            "health_command": spare_port.in_health_command(health_command, self.port),
+        }
+
+    def _unit(self, command: tuple[str, ...], env_file: str, is_second_copy: bool) -> str:
+        # A second copy shares the service's user and data, but has a container and a /tmp of its own.
+        suffix = second_copy.SUFFIX if is_second_copy else ""
         writable = [home_of(self.service), *([cache_of(self.service, self.cache)] if self.cache else [])]
         return render(
             "container.j2" if self.container else "service.j2",
@@ -149,21 +174,25 @@ class Release:
             groups=list(dict.fromkeys([*self.user.groups, *self.access.groups])),
             access=self.access,
             volumes=[self._volume(path) for path in self.container.volumes] if self.container else [],
-            env_file=layout.stored("services", self.service, "releases", release, ".env.jetson"),
-            command=self._in_container(self.container, writable) if self.container else self.command,
-            after_start=self.after_start,
+            env_file=env_file,
+            is_second_copy=is_second_copy,
+            container_name=self.user.name + suffix,
+            command=self._in_container(self.container, command, writable, suffix) if self.container else command,
+            after_start=() if is_second_copy else self.after_start,
             folder=self.folder or home_of(self.service),
             cache=self.cache,
             writable=writable,
             docker=DOCKER,
-            own_tmp=self._own_tmp,
+            own_tmp=self._own_tmp + suffix,
         )
 
-    def _in_container(self, container: Container, writable: list[str]) -> tuple[str, ...]:
+    def _in_container(
+        self, container: Container, command: tuple[str, ...], writable: list[str], suffix: str
+    ) -> tuple[str, ...]:
         """Values go by the environment: a command line is for anyone to read."""
         user = self.user.name
         options = [
-            f"--name={user}",
+            f"--name={user}{suffix}",
             *CONTAINER_OPTIONS,
             f"--env=USER={user}",
             *(f"--env={n}" for n in sorted(self.env)),
@@ -173,8 +202,9 @@ class Release:
         options += [f"--workdir={self.folder}"] if self.folder else []
         kept = {path: self._volume(path) for path in container.volumes} | {path: path for path in self.access.writable}
         options += [f"--mount=type=bind,source={source},target={target}" for target, source in kept.items()]
-        options += [f"--volume={self._own_tmp}:/tmp", f"--volume=/tmp:{BOARDS_TMP}:ro"] if self.access.sockets else []
-        program, *arguments = self.command
+        if self.access.sockets:
+            options += [f"--volume={self._own_tmp}{suffix}:/tmp", f"--volume=/tmp:{BOARDS_TMP}:ro"]
+        program, *arguments = command
         options += [*container.options, *([f"--entrypoint={program}"] if program else [])]
         return ("/bin/sh", "-c", self.access.docker_prelude() + AS_USER, user, *options, container.tag, *arguments)
 

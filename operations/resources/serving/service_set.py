@@ -11,17 +11,18 @@ from jetfleet.engine.resource import Demands, Phase, Resource
 from jetfleet.engine.verdict import Verdict
 from jetfleet.errors import HostError, RolledBack
 from jetfleet.files.helper.host.ports import PortHolder
-from jetfleet.files.helper.serving import drift, nginx, probation, services, switch
+from jetfleet.files.helper.serving import drift, nginx, services
 from jetfleet.files.helper.serving import gateway as on_board
 from jetfleet.files.helper.serving.drift import Drift
-from jetfleet.files.helper.serving.formats import Listener, ReleaseRecord, Repair, Step
-from jetfleet.files.helper.serving.handover import BESIDE
+from jetfleet.files.helper.serving.formats import BESIDE, IN_PLACE, Listener, ReleaseRecord, Repair, Step
 from jetfleet.files.helper.serving.services import FoundService
 from jetfleet.files.helper.store.store import is_lost
+from jetfleet.files.helper.switch import job as switch
+from jetfleet.files.helper.switch import probation, recovery
 from jetfleet.link.wire import Query, both, call_of, each, query
 from jetfleet.operations.resources.host.packages import Packages
 from jetfleet.operations.resources.host.user import User
-from jetfleet.operations.resources.serving import aims, gateway, records, ways
+from jetfleet.operations.resources.serving import aims, data_copies, gateway, records, ways
 from jetfleet.operations.resources.serving.aims import Aim
 from jetfleet.operations.resources.serving.standing import Standings
 
@@ -50,6 +51,13 @@ class ServiceSet(Resource[Found]):
         if any(aim.listener and aim.user for aim in self.aims):
             makes_certificate = any(listener["names"] for listener in self._listeners.values())
             parts += [Packages(("nginx-light", *["openssl"] * makes_certificate)), User(nginx.USER)]
+        trials = [
+            data_copies.Trial.of(record, aim.data_from, self._way_of(aim.service) != IN_PLACE)
+            for aim, record in self._served
+            if aim.service in self._starting
+        ]
+        if trials:
+            parts.append(data_copies.DataCopies(tuple(trials)))
         return parts
 
     def observe(self, verify: bool) -> Query[Found]:
@@ -61,6 +69,7 @@ class ServiceSet(Resource[Found]):
         aims.require_free_ports(self.aims, self.now)
         for aim in (aim for aim in self.aims if aim.data_from):
             aims.require_movable_data(aim, self.now)
+        self._require_movable_ports()
         for (name, listener), holder in zip(self._listeners.items(), found[0]["holders"], strict=True):
             self._require_free(aims.port_of(listener), holder, f"services.{name}.expose.port")
         before = {name: standing.listener for name, standing in self.now.items() if standing.listener}
@@ -111,9 +120,12 @@ class ServiceSet(Resource[Found]):
                 for need in aim.needs:
                     need.admit(device, aim.user, records.variables(record))
         steps = [aim.as_step(self.now[aim.service]) for aim in self.aims if aim.differs(self.now[aim.service])]
-        for step in (step for step in steps if step["service"] in self._ways):
-            step["way"] = self._ways[step["service"]].name
+        for step in steps:
+            step["way"] = self._way_of(step["service"])
         run_switch(device, repairs, steps)
+
+    def _way_of(self, service: str) -> str:
+        return self._ways[service].name if service in self._ways else IN_PLACE
 
     @cached_property
     def _ways(self) -> dict[str, ways.Way]:
@@ -149,6 +161,16 @@ class ServiceSet(Resource[Found]):
                 if drifts := drift.of_live_release(record, state, lost, labels):
                     yield aim, record, state, drifts
 
+    def _require_movable_ports(self) -> None:
+        for aim, record in self._served:
+            is_new = aim.service in self._starting and not (aim.is_undo or aim.is_held)
+            if is_new and record["side_by_side"] and record["port"] and not record["second_copy"]:
+                raise HostError(
+                    f"services.{aim.service} has side_by_side, but a second copy would also listen on port "
+                    f"{record['port']}.\nHave the command take its port from $PORT or --port, or set side_by_side "
+                    "to false."
+                )
+
     def _refuse_trespass(self, record: ReleaseRecord, found: FoundService) -> None:
         name = record["service"]
         if found["unit_file"] and name not in self.now:
@@ -168,7 +190,7 @@ class ServiceSet(Resource[Found]):
 def run_switch(device: Device, repairs: list[Repair], steps: list[Step]) -> None:
     outcome, run = device.outcome, device.origin.record
     outcome.reached_switch = True
-    job = Job("switch", "services", cleanup=call_of(switch.abandon, steps, run))
+    job = Job("switch", "services", cleanup=call_of(recovery.after_kill))
     result = device.job(job, switch.apply, repairs, steps, run, device.soak)
     outcome.answers.update({name: answer for name, answer in result["answers"].items() if answer})
     outcome.on_probation += [step["service"] for step in steps] if result["is_watched"] else []

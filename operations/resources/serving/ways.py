@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from jetfleet.files.helper.core.fs import human_size
-from jetfleet.files.helper.serving.formats import ReleaseRecord
-from jetfleet.files.helper.serving.handover import BESIDE, IN_PLACE, TRIED_BESIDE
+from jetfleet.files.helper.serving.formats import BESIDE, IN_PLACE, TRIED_BESIDE, ReleaseRecord
 from jetfleet.operations.resources.serving.aims import Aim
 from jetfleet.operations.resources.serving.standing import Standings
 
@@ -22,13 +21,15 @@ def choose(aims: Iterable[Aim], now: Standings, room: int) -> dict[str, Way]:
     after = {name: _memory(aim.record) for name, aim in moving.items()}
     spare, ways = room - sum(max(before.get(name, 0), after.get(name, 0)) for name in {*before, *after}), {}
     for name, aim in sorted(moving.items()):
-        if not (aim.record and (live := now[name].record)):
+        if not (aim.record and now[name].record):
             continue
         new, is_exposed = after[name], bool(aim.listener and now[name].listener)
         waiting = "requests wait at the gateway meanwhile" if is_exposed else "it is down meanwhile"
         both = min(before[name] or new, new)
-        if not aim.record.get("side_by_side", live.get("side_by_side")) or aim.data_from or not aim.record["port"]:
+        if not aim.record["side_by_side"] or aim.data_from or not aim.record["port"]:
             ways[name] = Way(IN_PLACE, f"replaces the live one, as side_by_side is false, and {waiting}")
+        elif not aim.record["second_copy"]:
+            ways[name] = Way(IN_PLACE, f"replaces the live one, as its record has no second copy, and {waiting}")
         elif spare < both:
             lack = f"as both would take {human_size(both - spare)} more than the board has"
             ways[name] = Way(IN_PLACE, f"replaces the live one, {lack}, and {waiting}")
@@ -45,4 +46,4 @@ def choose(aims: Iterable[Aim], now: Standings, room: int) -> dict[str, Way]:
 
 
 def _memory(record: ReleaseRecord | None) -> int:
-    return (record and record.get("memory")) or 0
+    return (record and record["memory"]) or 0

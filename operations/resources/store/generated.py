@@ -7,8 +7,9 @@ from jetfleet.engine.connection import Job
 from jetfleet.engine.device import Device
 from jetfleet.engine.report import FoundBuild, Notes
 from jetfleet.engine.resource import Demands, Phase, Resource
-from jetfleet.files.helper.serving import making_room
+from jetfleet.files.helper.serving import readers
 from jetfleet.files.helper.store import blobs, build_folder, generated
+from jetfleet.files.helper.switch import exclusive_build, recovery
 from jetfleet.jetson.platform import Platform
 from jetfleet.link.wire import Query, call_of, query
 from jetfleet.operations.resources.host.packages import Packages
@@ -96,10 +97,10 @@ class Generated(StoredFolder[bool]):
         name, work = f"build-{self.path.rpartition('-')[2]}", (self.path, BUILDER.name, self._recipe)
         device.fetch(self.label, *self.downloads)
         device.stop_jobs("build-", but=name)
+        device.call(readers.let_in, BUILDER.name, [each.path for each in self.inputs])
         if self.displaces:
-            trees = [each.path for each in self.inputs if each.path.startswith("apps/")]
-            job = Job(name, self.label, yielding=True, cleanup=call_of(making_room.resume, self.displaces))
-            device.job(job, making_room.build, *work, self.displaces, trees)
+            job = Job(name, self.label, yielding=True, cleanup=call_of(recovery.after_kill))
+            device.job(job, exclusive_build.build, *work, self.displaces)
         else:
             device.job(Job(name, self.label, yielding=True), generated.make, *work)
 

@@ -1,15 +1,15 @@
 """A copy of a release on a spare port, which runs beside the service's own unit for the length of a switch."""
 
 import os
-import re
 import socket
 from contextlib import suppress
 from typing import List
 
 from ..core import fs, jobs, layout, process, systemd
-from . import releases
-from .formats import ReleaseRecord
-from .releases import Service
+from ..core.errors import Failure
+from ..serving import releases, volumes
+from ..serving.formats import SPARE_PORT, ReleaseRecord
+from ..serving.releases import Service
 
 SUFFIX = ".beside"
 # Below the ports that the kernel gives to clients, one of which could take it while the model loads.
@@ -28,7 +28,8 @@ class Copy(Service):
 
     def start(self, release: ReleaseRecord) -> ReleaseRecord:
         """Returns the release as this copy runs it."""
-        copy = on_port(release, _spare_port(), self)
+        volumes.seed(release)
+        copy = on_port(release, _spare_port())
         fs.write_text(self.env_file, copy["env"], 0o600)
         fs.write_text(self.unit_file, copy["unit"])
         systemd.reload()
@@ -45,29 +46,25 @@ def existing() -> List[Copy]:
     return [Copy(name[: -len(".env")]) for name in fs.names_in(layout.RUN + "/beside") if name.endswith(".env")]
 
 
-def on_port(release: ReleaseRecord, port: int, copy: Copy) -> ReleaseRecord:
-    """A server is told its port by --port, or by a variable whose name ends in PORT or HOST."""
-    own = release["port"]
+def on_port(release: ReleaseRecord, port: int) -> ReleaseRecord:
+    """The release as its second copy runs it."""
+    template = release["second_copy"]
+    if not template:
+        raise Failure("it cannot be given another port, so it cannot run beside the live release.")
 
-    def in_words(text: str) -> str:
-        text = re.sub(rf"(--port[ =]){own}\b", rf"\g<1>{port}", text)
-        # A container's name and its /tmp are the copy's own.
-        return re.sub(rf"((--name=|--force |--time \d+ ){copy.user}|{copy.caches}/tmp)\b", rf"\g<0>{SUFFIX}", text)
+    def filled(text: str) -> str:
+        return text.replace(SPARE_PORT, str(port))
 
-    def in_variables(text: str) -> str:
-        return re.sub(rf'(?m)^(\w*PORT="|\w*HOST="127\.0\.0\.1:){own}"$', rf'\g<1>{port}"', text)
-
-    # If memory runs out after all, the kernel should take the copy, and not the release that is proven.
-    unit = re.sub(r"(?m)^EnvironmentFile=.*", f"EnvironmentFile={copy.env_file}\nOOMScoreAdjust=400", release["unit"])
-    unit = in_words(re.sub(r"(?m)^ExecStartPost=.*\n", "", unit))
+    variables = {name: filled(value) for name, value in template["variables"].items()}
+    lines = [line for line in release["env"].split("\n") if line and line.partition("=")[0] not in variables]
+    lines += [f'{name}="{value}"' for name, value in variables.items()]
     health = release["gate"]["health"].copy()
     if "command" in health:
-        words = [copy.user + SUFFIX if word == copy.user else word for word in health["command"]]
-        health["command"] = [re.sub(rf"(localhost|127\.0\.0\.1):{own}\b", rf"\1:{port}", word) for word in words]
-        health["env"] = {**health["env"], "PORT": str(port)}
+        health["command"] = [filled(word) for word in template["health_command"]]
+        health["env"] = {**health["env"], **variables}
     gate = release["gate"].copy()
     gate["health"] = health
-    return {**release, "unit": unit, "env": in_variables(release["env"]), "port": port, "gate": gate}
+    return {**release, "unit": filled(template["unit"]), "env": "\n".join(lines) + "\n", "port": port, "gate": gate}
 
 
 def _spare_port() -> int:

@@ -7,13 +7,12 @@ from typing import Dict, List, Optional, Sequence
 from ..core import lock, systemd
 from ..core.typed import Progress
 from ..host import ports, ram
-from . import detours, gate, gateway, nginx, releases, second_copy, services, timeline
-from .formats import ReleaseRecord
-from .releases import Service
+from ..serving import detours, gate, gateway, nginx, releases, services, timeline
+from ..serving.formats import BESIDE, IN_PLACE, ReleaseRecord
+from ..serving.releases import Service
+from . import second_copy
 from .second_copy import Copy
 
-BESIDE, TRIED_BESIDE, IN_PLACE = "beside", "tried beside", "in place"
-DRAIN_SECONDS = 300
 # An endpoint checks each board this often.
 CHECK_SECONDS = 2
 # A client on the board may keep its connection between requests.
@@ -32,7 +31,7 @@ class Handover:
         copy = Copy(release["service"])
         if way == IN_PLACE or not _is_answering(Service(copy.name)):
             return
-        needed = release.get("memory") or 0
+        needed = release["memory"] or 0
         if ram.available_for(needed) < needed:
             return self.progress(f"other programs leave no room for two of {copy.name}", 0, 0)
         self.tried_beside.append(copy.name)
@@ -42,6 +41,9 @@ class Handover:
             self._copies[copy.name] = running
         else:
             copy.remove()
+
+    def is_served_by_copy(self, name: str) -> bool:
+        return name in self._copies
 
     def drain(self, stopping: Sequence[Service], seconds: Dict[str, int]) -> None:
         """Returns when these services have finished what they were asked, or their time is up."""
@@ -58,7 +60,7 @@ class Handover:
         self._holds += map(detours.hold, waiting)
         began = time.monotonic()
         for service in busy:
-            self._await_quiet(service.name, service.port(), began + seconds.get(service.name, DRAIN_SECONDS))
+            self._await_quiet(service.name, service.port(), began + seconds[service.name])
 
     def finish(self) -> None:
         """Gives the requests back to the services' own units, whichever release those have by now."""
@@ -71,7 +73,7 @@ class Handover:
             detours.clear()
             began = time.monotonic()
             for name, copy in self._copies.items():
-                self._await_quiet(name, copy["port"], began + copy.get("drain_seconds", DRAIN_SECONDS))
+                self._await_quiet(name, copy["port"], began + copy["drain_seconds"])
             for each in second_copy.existing():
                 each.remove()
             self._copies, self._holds = {}, []
@@ -95,7 +97,7 @@ class Handover:
 def before_reboot(progress: Progress) -> None:
     """Leaves the pool, and lets the services finish their requests."""
     live = {name: release for name in releases.names() for release in [Service(name).current()] if release}
-    seconds = {name: release.get("drain_seconds", DRAIN_SECONDS) for name, release in live.items()}
+    seconds = {name: release["drain_seconds"] for name, release in live.items()}
     with lock.switching():
         Handover(progress).drain(list(map(Service, live)), seconds)
 

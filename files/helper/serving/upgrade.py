@@ -1,0 +1,156 @@
+"""Reading what a board has stored, in today's format, whichever format it was written in. Nothing here writes.
+
+Format 1 kept secrets in every release and in the timeline, and its first boards have no timeline at all.
+"""
+
+import os
+from typing import Any, Dict, List, Optional, cast
+
+from ..core import fs, history, layout, secrets_seen, units
+from ..core.typed import Json
+from . import nginx, secrets
+from .formats import (
+    DEPLOY,
+    IN_PLACE,
+    SECRETS,
+    UNRECORDED,
+    Milestone,
+    Probation,
+    ReleaseRecord,
+    Secrets,
+    ServiceState,
+)
+
+RELEASE_DEFAULTS: Json = {
+    "arguments": None,
+    "memory": None,
+    "summed_up": [],
+    "writable": [],
+    "after": [],
+    "directives": [],
+    "side_by_side": False,
+    "second_copy": None,
+    "drain_seconds": 300,
+}
+
+
+def release(stored: Any) -> Optional[ReleaseRecord]:
+    """None for a record that is missing or damaged."""
+    if not (isinstance(stored, dict) and stored):
+        return None
+    return cast(ReleaseRecord, {**RELEASE_DEFAULTS, **stored})
+
+
+def state(name: str) -> ServiceState:
+    stored = _stored_state(name)
+    if "secrets" in stored:
+        return cast(ServiceState, stored)
+    timeline = stored["timeline"] if "timeline" in stored else _guessed_timeline(name, stored)
+    return {
+        "current": stored["current"],
+        "previous": stored["previous"],
+        "serial": stored["serial"],
+        "timeline": [{**step, "listener": secrets.withheld_listener(step["listener"])} for step in timeline],
+        "secrets": _latest_secrets(name, stored["current"], timeline),
+    }
+
+
+def is_outdated(name: str) -> bool:
+    """Whether the service has a state.json of an earlier format."""
+    stored = fs.read_json(_path(name, "state.json"))
+    return bool(stored) and "secrets" not in stored
+
+
+def probation(stored: Json) -> Probation:
+    steps = []
+    for step in stored["back"]:
+        if "is_held" in step:
+            record = release(step["release"])
+            step = {
+                **{key: value for key, value in step.items() if key not in ("is_held", "is_undo")},
+                "kind": SECRETS if step["is_held"] else DEPLOY,
+                "renamed_from": None,
+                "way": IN_PLACE,
+                "release": record and secrets.withheld_release(record),
+                "listener": secrets.withheld_listener(step["listener"]),
+                "reached_listener": secrets.withheld_listener(step["reached_listener"]),
+            }
+        steps.append(step)
+    return {"run": stored["run"], "back": steps}
+
+
+def _path(name: str, *parts: str) -> str:
+    return layout.stored("services", name, *parts)
+
+
+def _stored_state(name: str) -> Json:
+    return fs.read_json(_path(name, "state.json")) or {"current": None, "previous": None, "serial": 0}
+
+
+def _stored_states() -> Dict[str, Json]:
+    return {name: _stored_state(name) for name in fs.names_in(layout.stored("services"))}
+
+
+def _guessed_timeline(name: str, stored: Json) -> List[Milestone]:
+    """Only the gateway's files tell how the service is exposed. This also serves where state.json is lost."""
+    has_unit = os.path.lexists(os.path.join(units.FOLDER, f"{layout.SERVICE_PREFIX}{name}.service"))
+    listener = nginx.configured_listeners().get(name) if stored["current"] or has_unit else None
+    start: Milestone = {"run": None, "order": -2, "release": stored["previous"], "listener": listener}
+    if not stored["current"]:
+        return [start]
+    is_last_deploy = _was_deployed_last(name, stored["serial"])
+    live: Milestone = {
+        "run": UNRECORDED if is_last_deploy else None,
+        "order": 0 if is_last_deploy else -1,
+        "release": stored["current"],
+        "listener": listener,
+    }
+    return [{**start, "listener": listener if stored["previous"] else None}, live]
+
+
+def _was_deployed_last(name: str, serial: int) -> bool:
+    """Whether the board's last switch moved the service, and was no rollback. Only the history's words tell that."""
+    if serial != max(other["serial"] for other in _stored_states().values()):
+        return False
+    starts = [entry for entry in history.read() if entry.get("event") == "started" and "run" not in entry]
+    changes = [change for entry in starts for change in entry["changes"] if change["resource"] == "service " + name]
+    switches = [change["reason"] for change in changes if change["reason"].startswith(("new release", "back from"))]
+    return not (switches and switches[-1].startswith("back from"))
+
+
+def _latest_secrets(name: str, current: Optional[str], timeline: List[Milestone]) -> Secrets:
+    latest = secrets.empty()
+    successor = None if current else _successor(name, timeline[-1]["order"])
+    if successor:
+        return {**latest, "moved_to": successor}
+    for step in timeline:
+        if step["release"]:
+            latest["variables"].update(_secrets_in(name, step["release"], latest["variables"]))
+        if step["listener"]:
+            latest["keys"] = step["listener"]["keys"]
+            latest["certificate"] = step["listener"]["certificate"] or latest["certificate"]
+    for other, stored in _stored_states().items() if current else ():
+        # What only the releases under its former name have is the service's too.
+        if not stored["current"] and any(step.get("data_from") == other for step in timeline):
+            former: Dict[str, str] = {}
+            for step in stored.get("timeline", []):
+                former.update(_secrets_in(other, step["release"], former) if step["release"] else {})
+            latest["variables"] = {**former, **latest["variables"]}
+    return latest
+
+
+def _secrets_in(name: str, release_id: str, known: Dict[str, str]) -> Dict[str, str]:
+    """Where the record is damaged, the release's .env.jetson still has the values of the secrets that are `known`."""
+    record = release(fs.read_json(_path(name, "releases", release_id, "release.json")))
+    if record and "env" in record and "secrets" in record:
+        return secrets.in_release(record) if secrets.is_complete(record) else {}
+    return secrets_seen.in_environment(fs.read_text(_path(name, "releases", release_id, ".env.jetson")) or "", known)
+
+
+def _successor(name: str, last_order: float) -> Optional[str]:
+    """The service that has taken over this one's data."""
+    for other, stored in _stored_states().items():
+        for step in stored.get("timeline", []):
+            if step.get("data_from") == name and step["order"] >= last_order:
+                return other
+    return None

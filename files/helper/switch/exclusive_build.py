@@ -1,0 +1,40 @@
+"""A build for a service's next release, on a board that may not hold it beside the live one."""
+
+from ..core import lock, process, systemd
+from ..core.typed import Progress
+from ..host import ram
+from ..serving.releases import Service
+from ..store import generated
+from . import journal, recovery
+from .handover import Handover
+
+
+def build(progress: Progress, path: str, user: str, recipe: generated.Recipe, name: str) -> None:
+    service = Service(name)
+    live = service.current()
+    if not live or ram.available_for(recipe["memory"]) >= recipe["memory"]:
+        return generated.make(progress, path, user, recipe)
+    with lock.switching():
+        recovery.recover()
+        journal.begin_until_reboot(
+            {
+                "id": journal.new_id(),
+                "kind": journal.BUILD,
+                "run": None,
+                "steps": [],
+                "stopping": [name],
+                "candidates": [],
+                "files": {},
+            }
+        )
+        try:
+            Handover(progress).drain([service], {name: live["drain_seconds"]})
+            systemd.stop(service.unit)
+            ram.drop_caches()
+            generated.make(progress, path, user, {**recipe, "memory": 0})
+        finally:
+            recovery.recover(start=_start)
+
+
+def _start(service: Service) -> None:
+    process.attempt(["systemctl", "start", service.unit])

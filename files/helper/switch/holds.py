@@ -1,0 +1,34 @@
+"""Holding a board from a change that has failed there, or that was rolled back."""
+
+from contextlib import suppress
+from typing import Dict, Optional, Sequence
+
+from ..core import fs
+from ..serving.formats import DEPLOY, Hold, Step
+from ..serving.releases import Service
+from ..serving.timeline import REMOVED
+
+
+def after(steps: Sequence[Step], culprit: Optional[str], why: str) -> Dict[str, Dict[str, Hold]]:
+    """Each service's holds. The others are held only as long as the culprit is, as they may have to change with it."""
+    every = {}
+    for step in steps:
+        held = {} if step["kind"] == DEPLOY else Service(step["service"]).holds()
+        held[step["signature"]] = {"why": why, "beside": _blamed(step, steps, culprit), "setup": step["setup"]}
+        every[step["service"]] = held
+    return every
+
+
+def put(steps: Sequence[Step], culprit: Optional[str], why: str) -> None:
+    for name, held in after(steps, culprit, why).items():
+        with suppress(OSError):
+            fs.write_json(Service(name).held_file, held, 0o600)
+
+
+def _blamed(step: Step, steps: Sequence[Step], culprit: Optional[str]) -> Optional[str]:
+    """The other service that is at fault. With no culprit all are, but for a removal that only made room."""
+    if culprit:
+        return None if culprit == step["service"] else culprit
+    if step["signature"] == REMOVED:
+        return next((other["service"] for other in steps if other["signature"] != REMOVED), None)
+    return None

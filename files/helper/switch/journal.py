@@ -1,0 +1,118 @@
+"""The record of a switch that is under way.
+
+It is written once, before anything changes. Its file is named after the phase, so that entering a phase is one rename,
+which is atomic and needs no room on the disk. The rename to `committed` is the commit point of all its services.
+"""
+
+import os
+from typing import Dict, List, Optional, Tuple
+
+from ..core import fs, layout
+from ..core.history import RunRecord
+from ..core.typed import TypedDict
+from ..serving.formats import ReleaseRecord, Step
+from ..serving.releases import Service
+
+# Files are being written that nothing reads yet.
+PREPARING = "preparing"
+# The live releases serve, and second copies of the new ones may run beside them.
+TRYING_BESIDE = "trying-beside"
+# The live releases are stopped, and the new ones have their ports, their data and the gateway.
+REPLACING = "replacing"
+# Every new release has passed. From here the only way is forward.
+COMMITTED = "committed"
+# The new releases are stopped, and the earlier ones have their data back.
+REVERTED = "reverted"
+PHASES = (PREPARING, TRYING_BESIDE, REPLACING, COMMITTED, REVERTED)
+
+# The kind of a journal with no steps, whose services are stopped to make room for a build.
+BUILD = "build"
+
+
+class Journal(TypedDict):
+    id: str
+    kind: str
+    run: Optional[RunRecord]
+    steps: List[Step]
+    stopping: List[str]
+    """The services whose process ends, in the order in which their earlier releases start."""
+    candidates: List[ReleaseRecord]
+    """The releases that start, in that order."""
+    files: Dict[str, Optional[str]]
+    """The text that each of these has after the commit. With None, it is deleted."""
+
+
+def folder() -> str:
+    return layout.stored(layout.SWITCH)
+
+
+def begin(journal: Journal) -> None:
+    fs.sync(layout.ROOT)
+    fs.write_json(_path(folder(), PREPARING), journal, 0o600)
+
+
+def begin_until_reboot(journal: Journal) -> None:
+    """For work that a reboot undoes by itself, or that has to go on when the store cannot be written."""
+    if not phase():
+        fs.write_json(_path(layout.volatile(layout.SWITCH), PREPARING), journal, 0o600)
+
+
+def enter(next_phase: str) -> None:
+    where, current = _find()
+    os.rename(_path(where, str(current)), _path(where, next_phase))
+    fs.sync(where)
+
+
+def phase() -> Optional[str]:
+    """None if no switch is under way."""
+    return _find()[1]
+
+
+def read() -> Optional[Journal]:
+    where, current = _find()
+    found: Optional[Journal] = fs.read_json(_path(where, current)) if current else None
+    return found
+
+
+def end() -> None:
+    where, current = _find()
+    if current:
+        fs.remove(_path(where, current))
+        fs.sync(where)
+
+
+def has_traces() -> bool:
+    """Whether a switch is under way, or has not cleaned up."""
+    return bool(phase()) or os.path.isdir(folder())
+
+
+def renames(journal: Journal) -> List[Tuple[Service, Service]]:
+    """The services that give their data away, each with the one that gets it."""
+    return [(Service(step["data_from"]), Service(step["service"])) for step in journal["steps"] if step["data_from"]]
+
+
+def with_data_at_risk(journal: Journal) -> List[Service]:
+    """The services whose data a new release gets to write to."""
+    names = [release["service"] for release in journal["candidates"]]
+    names += [old.name for old, _ in renames(journal) if old.name not in names]
+    return [Service(name) for name in names]
+
+
+def new_id() -> str:
+    return os.urandom(6).hex()
+
+
+def removed(journal: Journal) -> List[Service]:
+    return [Service(step["service"]) for step in journal["steps"] if not step["release"]]
+
+
+def _find() -> Tuple[str, Optional[str]]:
+    for where in (folder(), os.path.join(layout.RUN, layout.SWITCH)):
+        for name in PHASES:
+            if os.path.isfile(_path(where, name)):
+                return where, name
+    return folder(), None
+
+
+def _path(where: str, name: str) -> str:
+    return os.path.join(where, name + ".json")

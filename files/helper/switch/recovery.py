@@ -1,0 +1,217 @@
+"""Taking a switch to its end from any phase: back before its commit, and forward after it.
+
+Every switch ends here, whether it has passed, failed or been cut off. Each step may be repeated, so a recovery that is
+itself cut off is simply run again.
+"""
+
+import os
+from typing import Callable, List, Optional
+
+from ..core import fs, history, jobs, lock, process, secrets_seen, systemd, units
+from ..core.errors import Failure, explain
+from ..core.typed import unwatched
+from ..host import disks
+from ..serving import data, data_copy, gateway, releases, timeline, writers
+from ..serving.releases import Service
+from . import journal, probation
+from .handover import Handover
+from .journal import COMMITTED, REPLACING, REVERTED, Journal
+
+UNIT = "jetfleet.recovery.service"
+UNIT_TEXT = """{mark} It exists only during a switch.
+[Unit]
+Description=jetfleet recovery of a switch that was cut off
+RequiresMountsFor={folder}
+After={mounts}
+Before={later}
+
+[Service]
+Type=oneshot
+Environment=LC_ALL=C.UTF-8
+WorkingDirectory={folder}
+ExecStart={command}
+TimeoutStartSec=600
+
+[Install]
+WantedBy=multi-user.target
+"""
+
+
+def start_without_waiting(service: Service) -> None:
+    process.attempt(["systemctl", "start", "--no-block", service.unit])
+
+
+def recover(
+    handover: Optional[Handover] = None,
+    start: Callable[[Service], None] = start_without_waiting,
+    is_booting: bool = False,
+) -> List[str]:
+    """The caller holds the switch's lock. Returns what the user has to know about the data and the gateway.
+
+    `handover` has the requests that are waiting, and `start` is called for each service that has to run afterwards.
+    """
+    switch = journal.read()
+    notes: List[str] = []
+    try:
+        if switch and journal.phase() == COMMITTED:
+            notes = _go_forward(switch, start, is_booting)
+        elif switch:
+            notes = _go_back(switch, start, is_booting)
+        if switch:
+            _tidy_up(switch, is_booting)
+    finally:
+        (handover or Handover(unwatched)).finish()
+    if journal.has_traces():
+        journal.end()
+        units.remove(UNIT)
+        systemd.reload()
+        fs.remove(journal.folder())
+    return notes
+
+
+def after_kill() -> None:
+    """For a job that was killed half-way."""
+    with lock.switching():
+        for note in recover():
+            print(note)
+
+
+def at_boot() -> None:
+    """The services and the gateway wait for this, so it must not wait for them."""
+    secrets_seen.load()
+    with lock.switching():
+        for note in recover(is_booting=True):
+            print(note)
+
+
+def arrange_for_boot(switch: Journal) -> None:
+    """Before the journal is written, so that no boot finds one and passes it by."""
+    later = [Service(step["service"]).unit for step in switch["steps"]]
+    later += [gateway.UNIT, probation.UNIT, lock.UPKEEP_UNIT]
+    os.makedirs(journal.folder(), 0o700, exist_ok=True)
+    jobs.copy_helper(journal.folder())
+    text = UNIT_TEXT.format(
+        mark=units.MARK,
+        folder=journal.folder(),
+        mounts=" ".join(_mount_units(journal.with_data_at_risk(switch))),
+        later=" ".join(later),
+        command=jobs.command_of(at_boot),
+    )
+    units.install(UNIT, text)
+
+
+def _mount_units(services: List[Service]) -> List[str]:
+    """Of the disks that hold their data. They are not required, as one that is missing must not stop the recovery."""
+    points = set()
+    for service in services:
+        path = os.path.realpath(service.home)
+        while path != "/":
+            if path in fs.mounts_in(path):
+                points.add(path)
+            path = os.path.dirname(path)
+    return [process.run("systemd-escape", "--path", "--suffix=mount", point).strip() for point in sorted(points)]
+
+
+def _go_forward(switch: Journal, start: Callable[[Service], None], is_booting: bool) -> List[str]:
+    for path, text in switch["files"].items():
+        _put_in_place(path, text, 0o600)
+    for release in switch["candidates"]:
+        service = Service(release["service"])
+        _put_in_place(service.unit_file, release["unit"], 0o644)
+        service.install(release)
+    for old, new in journal.renames(switch):
+        data.end_loan(old)
+        data.hand_over(new)
+    for service in journal.removed(switch):
+        if is_booting:
+            _cancel_start(service.unit)
+        data.end_loan(service)
+        service.retire()
+    systemd.reload()
+    for service in journal.with_data_at_risk(switch):
+        data_copy.discard(service)
+    for release in switch["candidates"]:
+        start(Service(release["service"]))
+    notes = _settle_gateway(is_booting)
+    if switch["run"]:
+        live = {release["service"]: dict(release["summary"], release=release["id"]) for release in switch["candidates"]}
+        removed = [service.name for service in journal.removed(switch)]
+        history.append(switch["run"], {"event": "switched", "live": live, "removed": removed})
+    return notes
+
+
+def _go_back(switch: Journal, start: Callable[[Service], None], is_booting: bool) -> List[str]:
+    has_replaced = journal.phase() == REPLACING
+    notes = _withdraw_candidates(switch) if has_replaced else []
+    try:
+        if has_replaced:
+            journal.enter(REVERTED)
+        if switch["steps"]:
+            notes += _settle_gateway(is_booting)
+    finally:
+        # A store or a gateway that cannot be written is no reason for a proven release to stay down.
+        for service in map(Service, switch["stopping"]):
+            if os.path.lexists(service.unit_file) and not disks.absent_data(service.home):
+                start(service)
+    return notes
+
+
+def _withdraw_candidates(switch: Journal) -> List[str]:
+    """Stops the new releases, and gives the earlier ones their data as they left it."""
+    for service in map(Service, switch["stopping"]):
+        systemd.stop(service.unit)
+        fs.remove(service.trial_file)
+    for old, new in journal.renames(switch):
+        data.take_back(old, new)
+    notes = []
+    for service in journal.with_data_at_risk(switch):
+        note = data_copy.restore(service, switch["id"])
+        if note:
+            notes.append(f"service {service.name}: {note}")
+    systemd.reload()
+    return notes
+
+
+def _settle_gateway(is_booting: bool) -> List[str]:
+    """It follows the state of the services, whichever way the switch has gone."""
+    listeners = timeline.listeners()
+    if is_booting:
+        if not listeners:
+            _cancel_start(gateway.UNIT)
+        gateway.write_files(listeners)
+        systemd.reload()
+        if listeners:
+            process.attempt(["systemctl", "start", "--no-block", gateway.UNIT])
+        return []
+    try:
+        gateway.apply(listeners)
+    except Failure as failure:
+        return [f"The gateway does not work: {explain(failure)}"]
+    return []
+
+
+def _tidy_up(switch: Journal, is_booting: bool) -> None:
+    for path in switch["files"]:
+        fs.remove(fs.draft_of(path))
+    for step in switch["steps"]:
+        Service(step["service"]).drop_unproven()
+    for name in releases.names():
+        Service(name).withhold_old_secrets()
+    writers.revoke_unused()
+    probation.start_or_remove_watcher(waits=not is_booting)
+    fs.sync(units.FOLDER)
+
+
+def _cancel_start(unit: str) -> None:
+    """systemd has queued the start of every unit that was enabled when the board came up."""
+    process.attempt(["systemctl", "stop", "--no-block", unit])
+
+
+def _put_in_place(path: str, text: Optional[str], mode: int) -> None:
+    """From the draft that was written before the trial, since the disk may have filled up meanwhile."""
+    if text is None:
+        fs.remove(path)
+    elif fs.read_text(fs.draft_of(path)) == text:
+        fs.put_in_place(path)
+    else:
+        fs.ensure_text(path, text, mode)

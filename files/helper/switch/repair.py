@@ -1,0 +1,54 @@
+"""Putting a live release back in order, with no change of release."""
+
+from typing import Dict, Optional
+
+from ..core import process, systemd
+from ..core.errors import Failure
+from ..core.typed import Progress
+from ..serving import data, disk_reserve, gate, readers, services, volumes, way_back, writers
+from ..serving.formats import ReleaseRecord
+from ..serving.releases import Service
+from .handover import Handover
+
+
+def apply(
+    release: ReleaseRecord, wanted: str, progress: Progress, drain_seconds: Optional[int] = None
+) -> Dict[str, str]:
+    """`wanted` is what to do with the process. Returns the service's answer, if it was put through its gate."""
+    service = Service(release["service"])
+    has_changed = service.install(release)
+    unit = systemd.show(service.unit, services.PROPERTIES)
+    if has_changed or unit["NeedDaemonReload"] == "yes" or services.loaded(unit) != release["id"]:
+        systemd.reload()
+    lost = way_back.mend(release, service.user, progress) if wanted == "restart" else []
+    readers.set_all()
+    writers.grant(release)
+    if lost:
+        raise Failure(
+            f"{lost[0]} is damaged, and the board has no copy.\nDeploy the settings of release {release['id']}."
+        )
+    if wanted == "keep":
+        return {}
+    handover = Handover(progress)
+    try:
+        with disk_reserve.held(wanted == "restart" and is_running(service)):
+            if wanted == "restart":
+                seconds = release["drain_seconds"] if drain_seconds is None else drain_seconds
+                handover.drain([service], {service.name: seconds})
+                restart(release)
+            return {service.name: gate.prove(release, progress, is_repair=True)}
+    finally:
+        handover.finish()
+
+
+def restart(release: ReleaseRecord) -> None:
+    service = Service(release["service"])
+    systemd.stop(service.unit)
+    data.hand_over(service)
+    volumes.seed(release)
+    # Why a start failed is in the journal, which the gate reports.
+    process.attempt(["systemctl", "start", service.unit])
+
+
+def is_running(service: Service) -> bool:
+    return systemd.show(service.unit)["SubState"] == "running"
