@@ -13,6 +13,7 @@ from jetfleet.engine.device import Device
 from jetfleet.engine.exits import exits_as_errors
 from jetfleet.engine.identify import NoJetson, facts_of, identify
 from jetfleet.engine.peers import addresses_of
+from jetfleet.engine.recorder import Recorder
 from jetfleet.engine.report import Change, explained
 from jetfleet.engine.resource import Part, Resource
 from jetfleet.engine.run import Run
@@ -57,6 +58,7 @@ class Visit:
         self.answers = Answers(self.device.ask)
         self.tasks: list[Task] = []
         self.preflight = preflight.Preflight(self.device, self.answers, run.builds)
+        self.recorder = Recorder()
         self._has_begun = False
         self._choice: Choice | None = None
         self._wanted: set[str] = set()
@@ -111,6 +113,7 @@ class Visit:
 
     def plan(self, tasks: Sequence[Task]) -> list[Plan]:
         """Surveys, and checks that the board can take the changes."""
+        self.recorder.look()
         board = self.platform()
         names = self.run.names_by_boot[facts_of(self.answers)["boot"]]
         names.add(self.device.name)
@@ -118,6 +121,7 @@ class Visit:
             raise HostError(str(preflight.same_board(others)))
         jetson = board if isinstance(board, Platform) else None
         plans, earlier = self.survey(tasks, self._choice), list[Finding]()
+        self.recorder.planned(plans)
         self.make_room(plans)
         for task, plan in zip(tasks, plans, strict=True):
             task.plan, task.changes, self.device.settings = plan, plan.changes, task.settings
@@ -272,6 +276,7 @@ class Visit:
             named = {change.resource for change in task.changes}
             task.changes += [change for change in changes if change.resource not in named]
             if changes:
+                self.recorder.applying(resource, changes)
                 resource.apply(self.device, found)
                 done += [change for change in finding.changes or changes if not change.leads_to_more]
                 has_changed = True
@@ -291,3 +296,4 @@ class Visit:
         self.device.call(
             history.begin, self.run.origin.record, event, listed, fingerprint(settings.model_dump(mode="json"))
         )
+        self.recorder.write()
