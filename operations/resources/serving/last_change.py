@@ -281,7 +281,10 @@ def _shared(run: Run, change: Sequence[Run]) -> frozenset[str] | None:
     # The inventory was edited in between, or an earlier jetfleet left no record of it. The releases may still agree.
     moves = {(switch.service, switch.before, switch.after) for switch in change[-1].switches if switch.before}
     alike = [switch for switch in run.switches if (switch.service, switch.before, switch.after) in moves]
-    return frozenset(switch.service for switch in alike if switch.before != switch.after)
+    agreeing = frozenset(switch.service for switch in alike if switch.before != switch.after)
+    # A change that brings more than that is another, which has only happened to catch a board up.
+    has_more = any(later.lasting or later.services - agreeing for later in change)
+    return frozenset() if has_more else agreeing
 
 
 def _has_same_settings(run: Run, other: Run) -> bool:

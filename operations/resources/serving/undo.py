@@ -15,7 +15,7 @@ from jetfleet.files.helper.serving import services as on_board
 from jetfleet.files.helper.serving.formats import Milestone
 from jetfleet.link.wire import both, query
 from jetfleet.memory.budget import room_on
-from jetfleet.operations.resources.serving import aims, records
+from jetfleet.operations.resources.serving import aims
 from jetfleet.operations.resources.serving.aims import Aim
 from jetfleet.operations.resources.serving.last_change import Choice, Inventory, Past, Timelines, named_services
 from jetfleet.operations.resources.serving.service_set import ServiceSet
@@ -101,25 +101,24 @@ def _aim(
     aim = Aim(name, kept.get(goal["release"] or ""), goal["listener"], is_undo=True)
     if aims.plain_signature(aim.record, aim.listener) == aims.plain_signature(live.record, live.listener):
         return None
-    # The latest that the board has had under either name, and over those, the inventory's where they can be read.
-    values, listener = dict[str, str](), None
-    for each in dict.fromkeys((name, holder)):
-        for step in past[each]["timeline"]:
-            values |= records.secrets(past[each]["records"].get(step["release"] or ""))
-            listener = step["listener"] or listener
-    keys, certificate = aims.credentials(listener)
-    for service in _with_current_secrets(context, (name, holder), now):
-        values |= {
-            key: str(value.known) for key, value in service.env.items() if isinstance(value, Secret) and value.known
-        }
+    # The board has given it the secrets that it has today. The inventory's go over those, where they can be read.
+    values = dict[str, str]()
+    keys = None
+    for service in _with_current_secrets(context, (name, holder), past):
+        for variable, value in service.env.items():
+            if isinstance(value, Secret) and value.known:
+                values[variable] = value.known
         if service.expose and all(secret.known for secret in service.expose.api_key):
             keys = service.expose.keys
-    return aims.with_todays_secrets(aim, values, keys, certificate)
+    return aims.with_todays_secrets(aim, values, keys, certificate=None)
 
 
-def _with_current_secrets(context: Context, names: tuple[str, str], now: Standings) -> list[ServiceSettings]:
+def _with_current_secrets(
+    context: Context, names: tuple[str, str], past: Mapping[str, on_board.Past]
+) -> list[ServiceSettings]:
     """An older checkout may have a key that has been revoked since, and so may settings that are only a guess."""
-    if any(older.than_commit(last, context.origin) for name in names if (last := now[name].last)):
+    deployed = [step for name in names for step in past[name]["timeline"] if step.get("command") == "deploy"]
+    if deployed and older.than_commit(max(deployed, key=lambda step: step["order"]), context.origin):
         return []
     services = context.settings.services
     return [services[name] for name in names if name in services and context.peers.is_certain(context.host, name)]
