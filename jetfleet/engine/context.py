@@ -50,9 +50,7 @@ class Scope:
 
     def narrowed(self, services: Collection[str]) -> "Scope":
         covered = frozenset(("services", name) for name in services if self.covers("services", name))
-        # An endpoint has to follow the services that it leads to.
-        following = {("endpoint", "")} if self.reaches("endpoint") else set()
-        return replace(self, only=covered | following) if services else self
+        return replace(self, only=covered) if services else self
 
     def reaches(self, section: str) -> bool:
         return self.only is None or any(entry[0] == section for entry in self.only)
