@@ -100,10 +100,6 @@ def mend() -> None:
             _serve(record)
 
 
-def serve(wanted: EndpointRecord, before: Optional[EndpointRecord]) -> None:
-    mend()
-
-
 def remove(progress: Progress) -> None:
     """Its key goes too, so a board that still admits it admits nobody."""
     with balancer.exclusively():

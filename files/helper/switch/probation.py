@@ -121,7 +121,8 @@ def steps_back(entry: Probation) -> List[StepBack]:
     for step in entry["back"]:
         listener = secrets.withheld_listener(timeline.listeners().get(step["service"]))
         if _still_runs(Service(step["service"]), step["reached_release"]):
-            steps.append(step if listener == step["reached_listener"] else {**step, "listener": listener})
+            keeps_listener = step["release"] and listener != step["reached_listener"]
+            steps.append({**step, "listener": listener} if keeps_listener else step)
     others = set(releases.names()) - {step["service"] for step in steps}
     taken = {Service(name).port() for name in others} - {None}
     return [s for s in steps if s["data_from"] not in others and not (s["release"] and s["release"]["port"] in taken)]

@@ -128,12 +128,9 @@ def _of_gateway() -> Optional[Fault]:
 
 def _of_endpoint() -> Optional[Fault]:
     found = endpoint.observe()
-    record = found["record"]
-    return (
-        Fault("; ".join(found["troubles"]), partial(endpoint.serve, record, record))
-        if record and found["troubles"]
-        else None
-    )
+    if not (found["record"] and found["troubles"]):
+        return None
+    return Fault("; ".join(found["troubles"]), endpoint.mend)
 
 
 def _of_service(service: Service) -> Optional[Fault]:
