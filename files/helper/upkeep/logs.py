@@ -31,7 +31,8 @@ Reader = Callable[[Sequence[str], Optional[int], int, Any], Lines]
 
 def service(names: Sequence[str], seconds: Optional[int], lines: int, position: Optional[str]) -> Lines:
     own = [f"--unit=jetfleet-{name}{kind}.service" for name in names for kind in ("", second_copy.SUFFIX)]
-    units = own or ["--unit=jetfleet-*", "--unit=jetfleet.gateway", "--unit=jetfleet.endpoint"]
+    every = ["jetfleet-*", "jetfleet.gateway", "jetfleet.endpoint", "jetfleet.endpoint.follower"]
+    units = own or [f"--unit={unit}" for unit in every]
     command = [*JOURNAL, *units]
     # With no line yet, following has to go on from the journal's end as it was before this look.
     end = position or "".join(entry["__CURSOR"] for entry in _entries([*JOURNAL, "--lines=1"]))
