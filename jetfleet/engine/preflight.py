@@ -15,6 +15,7 @@ from jetfleet.errors import HostError, Unreachable
 from jetfleet.files.helper.core import layout
 from jetfleet.files.helper.core.fs import human_size
 from jetfleet.files.helper.host import apt_rehearsal, docker, gpu, health
+from jetfleet.files.helper.serving import disk_reserve
 from jetfleet.files.helper.store import blobs
 from jetfleet.inventory.target import some_of
 from jetfleet.jetson.platform import Platform
@@ -22,6 +23,8 @@ from jetfleet.link.wire import query
 from jetfleet.pins.origins import Blob
 
 DAY = 86400
+# A switch holds a reserve, and writes its journal, its records and a copy of the helper.
+SWITCH_BYTES = 2 * disk_reserve.SIZE
 MORE_ROOM_FOR_IMAGES = {
     "containerd": "Set root in /etc/containerd/config.toml to a larger disk; data-root does not move them.",
     "vfs": "Give Docker a file system on which it can use overlay2; vfs copies every layer.",
@@ -68,7 +71,9 @@ class Preflight:
 
     def lacks_room(self, findings: Sequence[Finding], earlier: Sequence[Finding]) -> bool:
         every = [*earlier, *findings]
-        if any(self._full_disks(every)):
+        has_release = any(change.is_release for finding in findings for change in finding.changes)
+        left = facts_of(self._answers)["free_disk"] - sum(disk_needs(every).values())
+        if any(self._full_disks(every)) or (has_release and left < SWITCH_BYTES):
             return True
         demands = [finding.resource.demands(finding.found) for finding in findings if finding.changes]
         to_install = tuple(sorted({name for each in demands for name in each.apt}))

@@ -136,6 +136,8 @@ class Visit:
     def make_room(self, plans: Sequence[Plan]) -> None:
         """Puts what `prune` would delete in front of the first plan for which a disk is too full."""
         self._wanted |= room.wanted_by(finding for plan in plans for finding in plan.findings)
+        if self.run.origin.command not in room.COMMANDS:
+            return
         earlier: list[Finding] = []
         for plan in plans:
             if plan.changes and self.preflight.lacks_room(plan.findings, earlier):

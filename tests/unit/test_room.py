@@ -2,6 +2,7 @@
 
 import pytest
 
+from jetfleet.engine.report import Change
 from jetfleet.engine.resource import Demands, Later
 from jetfleet.files.helper.core import fs
 from jetfleet.files.helper.host import board, docker
@@ -30,6 +31,18 @@ def test_what_is_freed_is_in_the_plan_and_goes_first(fake, visit):
 def test_nothing_is_freed_while_there_is_room(fake, visit):
     fake.leftovers = [leftover("models/old", 600)]
     assert len(deploy(visit, lambda context: [File("a", asks=Demands(disk=900))]).changes) == 1
+
+
+class Release(File):
+    def compare(self, found):
+        return [Change("~", self.key, "is new", is_release=True)]
+
+
+@pytest.mark.parametrize(("command", "changed"), [("deploy", ["models/old", "a"]), ("rollback", ["a"])])
+def test_deploy_makes_room_for_its_switch_and_rollback_deletes_nothing(fake, visit, command, changed):
+    visit.run.origin.command, fake.leftovers = command, [leftover("models/old", 600)]
+    (planned,) = plan(visit, [Release("a")])
+    assert [change.resource for change in planned.changes] == changed
 
 
 def test_nothing_is_freed_if_it_would_not_be_enough(fake, visit):
