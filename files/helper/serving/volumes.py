@@ -35,8 +35,11 @@ def seed(release: ReleaseRecord) -> None:
     if release["summary"].get("runtime") != "container":
         return
     service, image = Service(release["service"]), docker.tag_of(release["summary"]["image"])
+    # With Docker stopped, the unit starts it, and with the image gone, the unit's journal says so.
+    if not docker.id_of(image):
+        return
     declared = kept(docker.config_of(image).get("Volumes") or ())
-    for path in sorted(set(declared) - set(release.get("writable", []))):
+    for path in sorted(set(declared) - set(release["writable"])):
         folder = f"{service.home}/volumes{path}"
         if not os.path.lexists(folder):
             _make_home(service)

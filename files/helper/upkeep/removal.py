@@ -11,7 +11,7 @@ from ..host import disks, docker, users
 from ..serving import data_aside, data_copy, nginx, readers, releases
 from ..serving.releases import Service
 from ..store import store
-from ..switch import probation
+from ..switch import probation, recovery
 from . import obstacles, predecessors, prune, tidying
 
 
@@ -34,6 +34,8 @@ def observe() -> Dict[str, Remains]:
 
 def purge(progress: Progress, names: List[str]) -> None:
     with lock.switching():
+        # A rename that was cut off has one service's data under another's name.
+        recovery.recover()
         returned = [name for name in names if Service(name).is_deployed()]
         if returned:
             raise Failure(f"The board has gone back to service {returned[0]} since the plan. Run again.")
