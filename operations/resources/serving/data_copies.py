@@ -28,7 +28,7 @@ class Trial:
     def of(cls, record: ReleaseRecord, data_from: str | None, starts_beside: bool) -> "Trial":
         name = record["service"]
         shares_data = starts_beside and record["summary"].get("runtime") in APPLICATIONS
-        return cls(name, data_from or name, shares_data, tuple(record.get("writable", ())))
+        return cls(name, data_from or name, shares_data, tuple(record["writable"]))
 
 
 @dataclass(frozen=True)
