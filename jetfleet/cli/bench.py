@@ -73,7 +73,9 @@ def bench(
         output or Path(time.strftime("bench-%Y%m%d-%H%M%S")),
     )
     prompts = _prepare(folder, text)
-    index = next(filter(None, (settings.mirrors.python for settings in runner.fleet.settings.values())), None)
+    index = next(
+        filter(None, (settings.mirrors.python for settings in runner.desired.settings(runner.names).values())), None
+    )
     program = benchy.Benchy(benchy.install(runner.run.pins.downloads, index), prompts)
     client = partial(Client.of_endpoint, peers=runner.run.peers) if through_endpoint else Client.of
     measured = runner.visit(lambda visit: measure(visit, client(visit.device, service), sweep, program, tokenizer))

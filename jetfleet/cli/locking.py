@@ -11,7 +11,6 @@ from jetfleet.errors import HostError, InventoryError
 if TYPE_CHECKING:
     from jetfleet.cli.runner import Runner
     from jetfleet.engine.visit import Visit
-    from jetfleet.rollout.fleet import Fleet
 
 MOST_PARTS_SHOWN = 8
 
@@ -38,7 +37,7 @@ def lock(names: tuple[str, ...], upgrade: bool, prune: bool, **given: Any) -> in
         raise click.UsageError(f"{names[0]} is no deploy file. A name goes with --upgrade.")
     if prune and given["limit"]:
         raise click.UsageError("--prune has to see every host, so it does not go with --limit.")
-    of_each = _with_their_parts(names, start.load_fleet(given["inventory"], given["limit"])) if names else {}
+    of_each = _with_their_parts(names, file, given) if names else {}
     from jetfleet.pins import lockfile
     from jetfleet.pins.pins import ALL
     from jetfleet.text import printable
@@ -70,13 +69,14 @@ def lock(names: tuple[str, ...], upgrade: bool, prune: bool, **given: Any) -> in
     return runner.exit_code()
 
 
-def _with_their_parts(names: tuple[str, ...], fleet: "Fleet") -> dict[str, set[str]]:
+def _with_their_parts(names: tuple[str, ...], file: Path | None, given: dict[str, Any]) -> dict[str, set[str]]:
     """A service stands for all that it names."""
+    fleet = start.load_fleet(given["inventory"], given["limit"])
+    hosts = start.desired_hosts(given["inventory"], fleet, file)
     from jetfleet.pins import upfront
 
-    services = [
-        (name, each.services[name]) for each in fleet.settings.values() for name in names if name in each.services
-    ]
+    chosen = [settings for target in fleet.targets if (settings := hosts[target.name].settings)]
+    services = [(name, each.services[name]) for each in chosen for name in names if name in each.services]
     return {
         name: {name, *(part for own, one in services if own == name for part in upfront.names_in(one))}
         for name in names
@@ -107,6 +107,8 @@ def _unused(runner: "Runner", is_whole: bool, given: dict[str, Any]) -> list[str
     from jetfleet.rollout.neighbours import inventories_in
 
     pins, vault_ids = runner.run.pins, click.get_current_context().meta.get(options.VAULT_IDS, [])
+    # Each of the other inventories has its own deploy file.
+    click.get_current_context().meta.pop(options.DEPLOY_FILE, None)
     used, own = set(pins.used), given["inventory"]
     for path in inventories_in(pins.folder, vault_ids):
         if is_whole and not path.samefile(own):

@@ -2,11 +2,16 @@
 
 from importlib.resources import files
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from jetfleet.cli import options, start
 from jetfleet.errors import InventoryError
+
+if TYPE_CHECKING:
+    from jetfleet.rollout.fleet import Fleet
+    from jetfleet.settings.schema import Settings
 
 SCHEMA_FILE = "jetfleet.schema.json"
 
@@ -50,23 +55,24 @@ def schema() -> None:
 @options.limit
 @options.as_json
 def validate(inventory: Path, limit: tuple[str, ...], as_json: bool) -> None:
-    """Check an inventory, offline.
+    """Check an inventory and its deploy file, offline.
 
     \b
     Example: jetfleet validate inventory/fleet.yml --json
     """
     fleet = start.load_fleet(inventory, limit)
+    desired = _checked_settings(inventory, fleet)
     from jetfleet.pins import upfront
     from jetfleet.pins.pins import Pins
 
-    upfront.require_files(Pins(fleet.folder), fleet.settings.values())
+    upfront.require_files(Pins(fleet.folder), desired.values())
     if not as_json:
-        services = sum(len(settings.services) for settings in fleet.settings.values())
-        without = len(fleet.targets) - len(fleet.settings)
+        services = sum(len(settings.services) for settings in desired.values())
+        without = len(fleet.targets) - len(desired)
         aside = f" Left alone, for having no jetfleet settings: {without}." if without else ""
-        click.echo(f"{inventory} is valid. Hosts: {len(fleet.settings)}. Services on them: {services}.{aside}")
+        click.echo(f"{inventory} is valid. Hosts: {len(desired)}. Services on them: {services}.{aside}")
         return
-    distinct = {id(settings): settings for settings in fleet.settings.values()}
+    distinct = {id(settings): settings for settings in desired.values()}
     dumps = {key: settings.model_dump(mode="json", exclude_none=True) for key, settings in distinct.items()}
     hosts = {
         target.name: {
@@ -76,12 +82,25 @@ def validate(inventory: Path, limit: tuple[str, ...], as_json: bool) -> None:
                 "user": target.connection.get("ssh_user"),
             },
             "groups": sorted(target.groups),
-            "settings": dumps.get(id(fleet.settings.get(target.name))),
-            "removed": fleet.settings[target.name].removed._asdict() if target.is_managed else None,
+            "settings": dumps.get(id(desired.get(target.name))),
+            "removed": desired[target.name].removed._asdict() if target.name in desired else None,
         }
         for target in fleet.targets
     }
     options.print_json({"hosts": hosts})
+
+
+def _checked_settings(inventory: Path, fleet: "Fleet") -> dict[str, "Settings"]:
+    """Of the chosen hosts. What a deploy file does after it has asked a board cannot be checked offline."""
+    everyone = start.desired_hosts(inventory, fleet, may_connect=False)
+    from jetfleet.cli.desired import causes, warn_of_gaps
+    from jetfleet.operations.dry_run import BoardNeeded
+
+    hosts = [everyone[target.name] for target in fleet.targets]
+    if failures := causes([host for host in hosts if not isinstance(host.cut_short_by, BoardNeeded)]):
+        raise InventoryError("\n".join(failures))
+    warn_of_gaps(hosts)
+    return {host.target.name: host.settings for host in hosts if host.settings}
 
 
 def _schema_text() -> str:

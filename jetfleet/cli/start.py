@@ -92,7 +92,7 @@ def pace(batch: str | None, max_failures: str, canary: bool) -> "Pace":
 
 
 def _named_file() -> Path | None:
-    named: Path | None = click.get_current_context().meta.get("jetfleet.deploy_file")
+    named: Path | None = click.get_current_context().meta.get(options.DEPLOY_FILE)
     return named
 
 

@@ -109,3 +109,28 @@ jetson.service("chat", {EXPOSED})
 def test_mistake_in_the_file_is_bad_input(fleet, jetfleet):
     fleet("jetson.service('chat', contxt=1)")
     assert "Did you mean context? (for one, two)" in jetfleet("monitoring", "fleet.yml", expect=2)
+
+
+def test_validate_checks_the_file_and_connects_to_nothing(fleet, jetfleet):
+    fleet("jetson.service('chat', model='c/d')\njetson.service('gone', present=False)", "other.py")
+    host = jetfleet("validate", "fleet.yml", "--deploy-file", "other.py", "--json")["hosts"]["one"]
+    assert host["settings"]["services"]["chat"]["model"] == "c/d:Q4_K_M" and host["removed"]["services"] == ["gone"]
+
+    fleet("try:\n    jetson.board()\nexcept Exception:\n    pass")
+    assert "asks about a board that this command has not reached" in jetfleet("validate", "fleet.yml")
+    fleet("raise SystemExit(0)")
+    assert "deploy.py:5: SystemExit" in jetfleet("validate", "fleet.yml", expect=2)
+
+
+def test_lock_knows_a_service_that_only_the_file_has(fleet, jetfleet, save):
+    save(b"GGUF one", "m.gguf")
+    fleet("jetson.service('own', runtime='llama_cpp', model='./m.gguf', port=8001)")
+    jetfleet("lock", "fleet.yml")
+    save(b"GGUF two", "m.gguf")
+    (moved,) = jetfleet("lock", "fleet.yml", "--upgrade", "own", "--json")["moved"]
+    assert moved["pin"] == "file m.gguf"
+
+
+def test_inventory_that_exits_is_bad_input(jetfleet, save):
+    save("raise SystemExit(0)", "fleet.py")
+    assert "SystemExit" in jetfleet("deploy", "fleet.py", "--yes", "--json", expect=2)["error"]
