@@ -127,6 +127,11 @@ def is_pinned(pins: Pins, reference: Reference, machine: str) -> bool:
     return _key(reference, machine) in pins.saved and ALL not in pins.upgrade
 
 
+def is_running(pins: Pins, reference: Reference, machine: str) -> bool:
+    """On any board of the run."""
+    return ALL not in pins.upgrade and _key(reference, machine) in pins.on_boards()
+
+
 def _key(reference: Reference, machine: str) -> str:
     return f"image {reference} {ARCHITECTURES.get(machine, machine)}"
 

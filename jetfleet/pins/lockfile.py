@@ -42,6 +42,25 @@ class Pin(BaseModel):
     """The state of the files that it was made from."""
     pinned_at: int = 0
     """When it was looked up, in seconds since 1970. It is later than that of the pin which it has replaced."""
+    fills_gap: bool = False
+    """Whether the lock file had no pin of this key, and nobody asked for an upgrade. Such a pin moves no board that
+    runs other bytes under the same key."""
+
+    @property
+    def checksums(self) -> set[str]:
+        projector = self.facts.get("projector")
+        return {file.sha256 for file in self.files} | ({projector["file"]["sha256"]} if projector else set())
+
+    @property
+    def content(self) -> object:
+        """Two pins with the same content give a board the same bytes."""
+        if self.files:
+            return self.checksums, self.facts.get("git"), self.facts.get("digest")
+        return self.commit, self.facts
+
+    def says_the_same(self, other: "Pin") -> bool:
+        """Apart from when and why it was made."""
+        return self.model_copy(update={"pinned_at": other.pinned_at, "fills_gap": other.fills_gap}) == other
 
     def parts(self) -> list[str]:
         """What a person would compare."""
@@ -75,6 +94,14 @@ def read(folder: Path) -> dict[str, Pin]:
     raise InventoryError(
         f"{path} cannot be read ({cause}).\nRestore it from version control, or delete it to pin anew."
     )
+
+
+def checked(given: object) -> dict[str, Pin] | None:
+    """Pins that a board has sent, or None if they are damaged."""
+    try:
+        return _Content.model_validate({"format": FORMAT, "pins": given}).pins
+    except ValidationError:
+        return None
 
 
 def update(folder: Path, pins: dict[str, Pin], dropped: Collection[str] = ()) -> None:

@@ -44,13 +44,13 @@ def gguf(pins: Pins, model: Model, settings: Settings) -> Weights:
     key = _key(model)
     if model.url and model.sha256:
         read = partial(shapes.of_address, model.url)
-        pin = pins.get(key, lambda: Pin(facts=read()))
+        pin = pins.get(key, lambda: Pin(facts=read()), is_local=True)
         # The workstation need not be able to reach it, and then does not try again on every run.
         facts = pins.with_current_facts(key, pin, read).facts if pin.facts else {}
         return Weights((Blob(model.name, model.sha256, facts.get("size"), model.url),), facts)
     if model.file:
         path = model.beside_inventory(model.file)
-        pin = pins.get(key, lambda: _describe_gguf(path))
+        pin = pins.get(key, lambda: _describe_gguf(path), is_local=True)
         files = _on_workstation(pins, pin, path.parent)
         return Weights(files, pins.with_current_facts(key, pin, lambda: _shape_of(path.with_name(files[0].name))).facts)
     pin = pins.get(key, lambda: _hub(model, settings).gguf(model.quant))
@@ -80,7 +80,7 @@ def checkpoint(pins: Pins, model: Checkpoint, settings: Settings) -> Weights:
     key = _key(model)
     if model.folder:
         folder = model.beside_inventory(model.folder)
-        pin = pins.get(key, lambda: _describe_checkpoint(folder))
+        pin = pins.get(key, lambda: _describe_checkpoint(folder), is_local=True)
         files = _on_workstation(pins, pin, folder)
     else:
         pin = pins.get(key, lambda: _hub(model, settings).checkpoint())

@@ -1,5 +1,6 @@
 """A fleet's pins: those in its lock file, and those that this run has made."""
 
+import copy
 import re
 import time
 from collections import defaultdict
@@ -31,29 +32,65 @@ class Pins:
         self.matched: set[str] = set()
         self.saved = lockfile.read(folder)
         self.used: dict[str, Pin] = {}
+        self.recovered: set[str] = set()
+        """The keys of the pins that were taken from the boards."""
+        self.ask_boards: Callable[[], Iterable[tuple[str, Pin]]] = list
+        """Gives the pins that are in use on those boards of the run which it has not asked before."""
+        self._on_boards: dict[str, Pin] = {}
+        self._asked: list[str] | None = None
         self.downloads = DownloadCache()
         self._results: dict[str, Any] = {}
         self._turns: dict[str, Semaphore] = defaultdict(Semaphore)
 
-    def get(self, key: str, look_up: Callable[[], Pin], inputs: str | None = None) -> Pin:
-        """Asks upstream only about what is not pinned, or was pinned for other `inputs`. `save` writes."""
+    def tracking(self) -> "Pins":
+        """A view of the same pins that also notes which of them are asked for through it."""
+        view = copy.copy(self)
+        view._asked = []
+        return view
+
+    @property
+    def tracked(self) -> dict[str, Pin]:
+        return {key: self.used[key] for key in self._asked or ()}
+
+    def get(self, key: str, look_up: Callable[[], Pin], inputs: str | None = None, is_local: bool = False) -> Pin:
+        """Asks upstream only about what is not pinned, or was pinned for other `inputs`. `save` writes.
+
+        A pin that the lock file lacks is taken from the boards if they have it, unless it `is_local`: it then follows
+        from what the workstation has.
+        """
         if key not in self.used:
-            saved, is_to_move = self.saved.get(key), self.is_to_move(key)
-            holds = saved and saved.inputs == inputs and not (is_to_move or self.packages_to_move(saved))
-            if saved and holds:
-                self.used[key] = saved
-            else:
-                found = self.once(key, look_up).model_copy(update={"inputs": inputs})
-                self.used.setdefault(key, self._dated(key, found))
+            pin = self._pin(key, look_up, inputs, is_local)
+            self.used.setdefault(key, pin)
+        if self._asked is not None:
+            self._asked.append(key)
         return self.used[key]
 
-    def _dated(self, key: str, pin: Pin) -> Pin:
-        """A pin that has not moved keeps its date."""
-        saved = self.saved.get(key)
-        if saved and saved.model_copy(update={"pinned_at": 0}) == pin:
-            return saved
-        earliest = saved.pinned_at + 1 if saved else 0
+    def _pin(self, key: str, look_up: Callable[[], Pin], inputs: str | None, is_local: bool) -> Pin:
+        is_to_move = self.is_to_move(key)
+        earlier = self.saved.get(key) if is_to_move or is_local else self.earlier(key)
+        if earlier and earlier.inputs == inputs and not (is_to_move or self.packages_to_move(earlier)):
+            if key not in self.saved:
+                self.recovered.add(key)
+            return earlier
+        found = self.once(key, look_up)
+        is_asked_for = bool(earlier or is_to_move or self.packages_to_move(found))
+        pin = found.model_copy(update={"inputs": inputs, "fills_gap": not is_asked_for})
+        if earlier and earlier.says_the_same(pin):
+            return pin.model_copy(update={"pinned_at": earlier.pinned_at})
+        earliest = earlier.pinned_at + 1 if earlier else 0
         return pin.model_copy(update={"pinned_at": max(int(time.time()), earliest)})
+
+    def earlier(self, key: str) -> Pin | None:
+        """The lock file's pin, or else the one that the boards run."""
+        return self.saved.get(key) or self.on_boards().get(key)
+
+    def on_boards(self) -> dict[str, Pin]:
+        """Where boards disagree it has the latest pin, which moves none of the others."""
+        with self._turns["the boards"]:
+            for key, pin in self.ask_boards():
+                if key not in self._on_boards or pin.pinned_at > self._on_boards[key].pinned_at:
+                    self._on_boards[key] = pin.model_copy(update={"fills_gap": True})
+        return self._on_boards
 
     def known(self, key: str) -> Pin | None:
         """Asks nobody."""
@@ -91,9 +128,10 @@ class Pins:
 
     @property
     def moved(self) -> dict[str, Pin]:
-        return {key: pin for key, pin in self.used.items() if self.saved.get(key) != pin}
+        saved = self.saved
+        return {key: pin for key, pin in self.used.items() if not (key in saved and saved[key].says_the_same(pin))}
 
     def save(self) -> None:
-        if moved := self.moved:
-            lockfile.update(self.folder, moved)
-            self.saved |= moved
+        if changed := {key: pin for key, pin in self.used.items() if self.saved.get(key) != pin}:
+            lockfile.update(self.folder, changed)
+            self.saved.update(changed)

@@ -85,7 +85,7 @@ def lock(pins: Pins, name: str, needs: Needs, python: Interpreter, torch: TorchB
     if needs.inheritance:
         kernel = re.findall(r"^\d+\.\d+|tegra", python.kernel[0])
         exact = f"{key} {fingerprint(needs.inheritance.found, kernel, servers.indexes)}"
-        plain = None if exact in pins.saved or servers.indexes else pins.saved.get(key)
+        plain = None if exact in pins.saved or servers.indexes else pins.earlier(key)
         key = key if plain and plain.inputs == state and _holds_on_any_board(pins, key, plain, needs) else exact
     credentials = credentials_of(pins, key, lambda: needs.texts, servers)
 
@@ -93,8 +93,8 @@ def lock(pins: Pins, name: str, needs: Needs, python: Interpreter, torch: TorchB
         known, is_to_move = credentials(), pins.is_to_move(key)
         with Resolver.open(python, servers) as resolver:
             # A changed requirement should move only what it has to.
-            relatives = [pin for other, pin in pins.saved.items() if other.startswith(family)]
-            relatives = [] if is_to_move else [*relatives, pins.saved.get(key, Pin())]
+            earlier = {} if is_to_move else pins.saved if key in pins.saved else pins.on_boards() | pins.saved
+            relatives = [*(pin for other, pin in earlier.items() if other.startswith(family)), earlier.get(key, Pin())]
             moving = {package for pin in relatives for package in pins.packages_to_move(pin)}
             locked = {n: v for pin in relatives for n, v in pin.facts.get("packages", {}).items() if n not in moving}
             added = {

@@ -28,7 +28,7 @@ from jetfleet.operations.runtimes.base import (
     unfit_precision,
 )
 from jetfleet.pins import folders, models
-from jetfleet.pins.images import is_pinned
+from jetfleet.pins.images import is_pinned, is_running
 from jetfleet.pins.python import lock_additions
 from jetfleet.pins.uv import Servers
 from jetfleet.settings import images
@@ -263,7 +263,8 @@ def _default_image(context: Context) -> images.Image:
         return UPSTREAM_IMAGE
     pinned = (
         image
+        for is_known in (is_pinned, is_running)
         for image in (JETPACK_6_IMAGE, JETPACK_6_MOVING_TAG)
-        if is_pinned(context.pins, images.Reference.parse(image.name), context.board.machine)
+        if is_known(context.pins, images.Reference.parse(image.name), context.board.machine)
     )
     return next(pinned, JETPACK_6_IMAGE)

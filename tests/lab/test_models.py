@@ -25,7 +25,7 @@ def test_gated_split_model(fleet, thor):
     fleet.chat["model"] = "lab/Gated-GGUF:q8_0"
     fleet.env["HF_TOKEN"] = "hf_right"
     assert "is gated" in fleet.deploy(expect=2).stderr  # the workstation's own token is not sent unasked
-    assert thor.commands_received() == 0
+    assert not thor.has("/opt/jetfleet")
 
     fleet.settings["hf_token"] = {"env": "HF_TOKEN"}
     shown = fleet.deploy().output + (fleet.folder / "jetfleet.lock").read_text() + thor.journal()

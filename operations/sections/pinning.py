@@ -1,0 +1,36 @@
+"""Which pins each service is worked out with, and whether they may move it."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from jetfleet.engine.context import Context
+from jetfleet.engine.resource import Part
+from jetfleet.operations.resources.serving.aims import Aim
+from jetfleet.operations.resources.serving.service_set import ServiceSet
+from jetfleet.operations.resources.serving.standing import Standings
+from jetfleet.operations.resources.store import pinned
+
+
+class Pinning:
+    def __init__(self, context: Context, services: Iterable[str]) -> None:
+        self.contexts = {name: replace(context, name=name, pins=context.pins.tracking()) for name in services}
+        """By service. Each notes the pins that are asked for through it."""
+
+    def guarded(self, parts: Iterable[Part]) -> Iterator[Part]:
+        for part in parts:
+            yield part
+            if isinstance(part, ServiceSet):
+                for aim in part.aims:
+                    yield from self._guard(aim, part.now)
+
+    def _guard(self, aim: Aim, now: Standings) -> Iterable[Part]:
+        if not aim.record or aim.is_held:
+            return ()
+        name, context = aim.service, self.contexts[aim.service]
+        wanted = pinned.Wanted(
+            f"service {name}", name, context.pins, aim.record["needs"], aim.needs, aim.record["summary"]
+        )
+        former = context.settings.services[name].renamed_from
+        running = now[former] if former and not now[name].is_deployed else now[name]
+        record = running.record if running.is_deployed else None
+        return pinned.guard(wanted, pinned.Live(record["needs"], record["summary"]) if record else None)
