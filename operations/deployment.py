@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NoReturn
 
+from gevent.pool import Pool
 from pyinfra.api import BaseStateCallback, Host, State
+from pyinfra.context import ctx_host
 
 from jetfleet import pyinfra_adapter
 from jetfleet.engine.connection import Connection
@@ -12,11 +14,21 @@ from jetfleet.engine.growth import require_no_growth
 from jetfleet.engine.peers import Peers
 from jetfleet.engine.run import Run
 from jetfleet.engine.visit import Task, Visit
-from jetfleet.errors import RolledBack
+from jetfleet.errors import HostError, RolledBack
+from jetfleet.files.helper.upkeep import pins as stored_pins
 from jetfleet.inventory.target import Target
+from jetfleet.link.session import transport_of
 from jetfleet.operations.declarations import Declarations
+from jetfleet.operations.recording.recorder import Recorders
+from jetfleet.pins import lockfile
+from jetfleet.pins.lockfile import Pin
 from jetfleet.settings.parse import Parser
 from jetfleet.settings.schema import Settings
+
+
+def ignored_error(visit: Visit) -> Exception | None:
+    """`_ignore_errors` lets the later operations run, but a board that lacks what one of ours asked for has failed."""
+    return next((task.error for task in visit.tasks if task.error and not task.is_check), None)
 
 
 class Deployment(BaseStateCallback):
@@ -31,6 +43,7 @@ class Deployment(BaseStateCallback):
         self.targets = targets
         self.parser = parser
         self.everyone = {target.name: target for target in everyone}
+        self.recorders = Recorders(run, self.everyone.values(), parser)
         self.work_out: WorkOut = self._from_the_inventory
         """Gives the hosts whose deploy file this run has not run. With a deploy file, it is a dry run's."""
         self.desired = DesiredFleet(self.everyone.values(), lambda missing: self.work_out(missing))
@@ -44,6 +57,9 @@ class Deployment(BaseStateCallback):
         self._visits: dict[str, Visit] = {}
         self._declarations: dict[str, Declarations] = {}
         self._commands_seen: dict[str, int] = {}
+        self._asked_for_pins: set[str] = set()
+        self.failed_logins: dict[str, HostError] = {}
+        """Those that have failed when the boards were asked for their pins. The run need not try them again."""
 
     @staticmethod
     def of(state: State) -> "Deployment | None":
@@ -54,6 +70,7 @@ class Deployment(BaseStateCallback):
             target = self.targets[host.name]
             settings = self.parser.parse(target.data, self.run.pins.folder) if target.is_managed else Settings()
             self._visits[host.name] = Visit(host, settings, self.run)
+            self.recorders.attach(self._visits[host.name])
         return self._visits[host.name]
 
     def board_visit(self, host: Host) -> Visit:
@@ -99,6 +116,28 @@ class Deployment(BaseStateCallback):
             visit.replan(task)
             require_no_growth(shown, task.changes, [news for news in visit.outcome.replaces_newer if news not in known])
         self.run.pins.save()
+
+    def pins_on_boards(self) -> list[tuple[str, Pin]]:
+        """Those in use on the run's hosts that have not been asked before."""
+        current = ctx_host.get()
+        names = [name for name, target in self.targets.items() if target.is_managed]
+        names += [name for name, visit in self._visits.items() if visit.tasks]
+        names += [current.name] if current else []
+        names = [name for name in dict.fromkeys(names) if name not in self._asked_for_pins]
+        self._asked_for_pins.update(names)
+        # All log in first, as a question about a password would stall the others.
+        Pool(self.state.config.PARALLEL).map(self._log_in, names)
+        reached = [name for name in names if name not in self.failed_logins]
+        answers = self.run.peers.visit(reached, lambda board: board.call(stored_pins.in_use))
+        found = [lockfile.checked(pins) for name in reached for pins in answers.get(name, ())]
+        return [pair for pins in found if pins for pair in pins.items()]
+
+    def _log_in(self, name: str) -> None:
+        try:
+            if host := self.host_in_reach(name):
+                transport_of(host)
+        except HostError as error:
+            self.failed_logins[name] = error
 
     def host_named(self, name: str) -> Host | None:
         """If the run has it."""

@@ -15,6 +15,7 @@ from pyinfra.context import ctx_host
 
 from jetfleet import pyinfra_adapter
 from jetfleet.engine.context import Context
+from jetfleet.engine.exits import exits_as_errors
 from jetfleet.engine.report import Change
 from jetfleet.engine.visit import Task
 from jetfleet.errors import HostError, InventoryError, JetfleetError
@@ -152,7 +153,8 @@ class _Apply(PyinfraCommand):
         if not host.state.is_executing:
             return self._deployment.would_change(host, task)
         try:
-            self._deployment.catch_up(host, task)
+            with exits_as_errors():
+                self._deployment.catch_up(host, task)
         except Exception as error:
             task.error = error
         if not (task.changes or task.error):
@@ -164,7 +166,7 @@ class _Apply(PyinfraCommand):
         late = HostError(f"It was not done within _timeout, {seconds} s. What was started on the device goes on.")
         try:
             if not task.error:
-                with gevent.Timeout(seconds, late):
+                with gevent.Timeout(seconds, late), exits_as_errors():
                     self._deployment.visit(host).apply(task)
         except Exception as error:
             task.error = error

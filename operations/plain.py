@@ -12,6 +12,7 @@ from pyinfra.api import Host, State
 
 from jetfleet import pyinfra_adapter
 from jetfleet.engine.context import Flags
+from jetfleet.engine.exits import exits_as_errors
 from jetfleet.engine.origin import Origin
 from jetfleet.engine.report import Change, Reporter, change_lines, explained
 from jetfleet.engine.run import Run
@@ -21,8 +22,9 @@ from jetfleet.errors import HostError, JetfleetError
 from jetfleet.inventory import python
 from jetfleet.inventory.target import private_files, settings_of
 from jetfleet.operations import registry
-from jetfleet.operations.deployment import Deployment
+from jetfleet.operations.deployment import Deployment, ignored_error
 from jetfleet.operations.dry_run import DryRun
+from jetfleet.operations.safeguards import Safeguards
 from jetfleet.pins.pins import Pins
 from jetfleet.text import printable
 
@@ -36,10 +38,13 @@ class PlainDeployment(Deployment):
         parser = registry.parser()
         pins = Pins(folder, private=private_files(targets, settings_of(targets, parser, folder).values()))
         flags = Flags(reads_secrets=not given.get("dry"), pins_up_front=True, diff=state.config.DIFF)
-        run = Run(pins, _Log(state), Origin(folder), flags, len(state.active_hosts))
+        origin = Origin(folder, inventory=Path(given.get("inventory") or "").stem)
+        run = Run(pins, _Log(state), origin, flags, len(state.active_hosts))
         super().__init__(state, run, {target.name: target for target in targets}, parser, targets)
         self._said: dict[str, set[str]] = defaultdict(set)
         self._unusable: dict[str, JetfleetError] = {}
+        state.add_callback_handler(Safeguards(self))
+        pins.ask_boards = self.pins_on_boards
         self._files = pyinfra_adapter.deploy_files()
         self._has_every_declaration = False
         # pyinfra may reach the endpoint's host before the boards, and runs no file for a host that it leaves out.
@@ -75,8 +80,9 @@ class PlainDeployment(Deployment):
             # A board that cannot be looked at is not tried again for each operation.
             if host.name in self._unusable:
                 raise self._unusable[host.name]
-            room = self._making_room(visit, task)
-            (plan,) = visit.plan([task])
+            with exits_as_errors():
+                room = self._making_room(visit, task)
+                (plan,) = visit.plan([task])
             visit.outcome.note(plan.notes)
         except Exception as error:
             plan = task.plan = Plan(error=error if isinstance(error, JetfleetError) else HostError(explained(error)))
@@ -110,7 +116,7 @@ class PlainDeployment(Deployment):
         for service, answer in outcome.answers.items():
             self._say(host, f'service {service} answered: "{" ".join(answer.split())}"')
         if trouble := explained(task.error) if task.error else outcome.hold:
-            self._show_error(host, trouble, fails=not (may_fail or task.error))  # an error may still be retried
+            self._show_error(host, trouble, fails=not task.error)  # an error may still be retried
 
     def give_up(self, host: Host, error: Exception) -> NoReturn:
         """pyinfra ends every host's run at an Exception, and takes a greenlet's exit for a file that has ended."""
@@ -121,8 +127,11 @@ class PlainDeployment(Deployment):
     def operation_host_success(self, state: State, host: Host, op_hash: str, retry_count: int = 0) -> None:  # type: ignore[override]
         own = [key for key, each in pyinfra_adapter.operations_of(host).items() if not each.parent_op_hash]
         if op_hash == own[-1]:
+            error = ignored_error(self.visit(host))
+            if error:
+                state.failed_hosts.add(host)
             with suppress(HostError):
-                self.visit(host).end()
+                self.visit(host).end(error)
 
     def operation_host_error(  # type: ignore[override]
         self, state: State, host: Host, op_hash: str, retry_count: int = 0, max_retries: int = 0

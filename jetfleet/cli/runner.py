@@ -16,12 +16,14 @@ from rich.console import Console
 from jetfleet.cli import options, printing
 from jetfleet.cli.desired import warn_of_gaps
 from jetfleet.cli.view import View
+from jetfleet.engine import older
 from jetfleet.engine.context import Context, Flags
 from jetfleet.engine.origin import Origin
 from jetfleet.engine.report import Outcome, Status
 from jetfleet.engine.resource import Part
 from jetfleet.engine.run import Run
 from jetfleet.engine.visit import Task, Visit
+from jetfleet.operations.deployment import ignored_error
 from jetfleet.pins.pins import Pins
 from jetfleet.rollout.deploy_file import DeployFile
 from jetfleet.rollout.fleet import Fleet
@@ -62,14 +64,18 @@ class Runner:
             self.console.width = PIPE_WIDTH
         self.view, self.interrupted = View(self.console), False
         pins = Pins(fleet.folder, given.upgrade, fleet.private)
-        origin = Origin(fleet.folder, str(click.get_current_context().info_name))
+        command = click.get_current_context()
+        origin = Origin(fleet.folder, str(command.info_name), command.params["inventory"].stem)
         self.run = Run(pins, self.view, origin, flags, len(fleet.settings))
-        for settings in {id(settings): settings for settings in fleet.settings.values()}.values():
-            # A deploy file decides for itself which of the settings it takes up.
-            self.run.note_secrets(settings) if file else self.run.prepare(settings)
+        distinct = {id(settings): settings for settings in fleet.settings.values()}.values()
+        for settings in distinct:
+            self.run.note_secrets(settings, flags.reads_secrets and not file)
         parallel = len(fleet.targets) if given.all_at_once else given.parallel
         with self._declaring():
             self.hosts = Hosts(fleet, self.run, file, parallel, given.connect_seconds)
+            # A deploy file decides for itself which of the settings it takes up.
+            for settings in () if file else distinct:
+                self.run.prepare(settings)
             others = [target.name for target in fleet.targets if not target.is_managed]
             taken_up = {*fleet.settings, *self.hosts.taken_up(others, by_any_operation=given.deploys)}
         self.desired = self.hosts.desired
@@ -82,6 +88,7 @@ class Runner:
     def plan(self) -> int:
         with self._running():
             self._rollout.plan(self._programs(None))
+            self._count_ignored_errors()
             if not self.as_json:
                 printing.plan(self.console, self.outcomes, self.run.flags.diff)
         return self._conclude()
@@ -136,6 +143,9 @@ class Runner:
         with self._running():
             try:
                 rollout.plan(self._programs(wants))
+                if not self.run.flags.allow_older and older.refuse(self.outcomes.values()):
+                    rollout.pending = []
+                self._count_ignored_errors()
                 printing.plan(self.console, self.outcomes, self.run.flags.diff)
                 if rollout.pending and self._given.must_ask:
                     _confirm(f"Change {printing.hosts(len(rollout.pending))}?")
@@ -145,8 +155,9 @@ class Runner:
                         stopped_because = rollout.apply(pace, self._given.soak, self.view.wave, self.view.finished)
             finally:
                 rollout.end()
+        self._count_ignored_errors()
         for outcome in self.outcomes.values():
-            outcome.status = success if outcome.status == "changed" else outcome.status
+            outcome.conclude(success)
         self._settle_holds()
         if began:
             because = "interrupted" if self.interrupted else stopped_because
@@ -196,6 +207,14 @@ class Runner:
                 yield
         except (KeyboardInterrupt, click.Abort):
             self.interrupted = True
+
+    def _count_ignored_errors(self) -> None:
+        """For the hosts that have nothing more to do. Under `_ignore_errors`, the others still get their turn."""
+        for visit in self.hosts.visits.values():
+            error = ignored_error(visit)
+            if error and visit.outcome.status in ("converged", "changed"):
+                visit.outcome.fail(error)
+                visit.outcome.make_printable(self.run.secrets)
 
     def _settle_holds(self) -> None:
         for outcome in (outcome for outcome in self.outcomes.values() if outcome.held and not outcome.error):

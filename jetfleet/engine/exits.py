@@ -7,17 +7,19 @@ from pathlib import Path
 
 import gevent
 
-from jetfleet.errors import HostError
+from jetfleet.errors import HostError, JetfleetError
 
 INTERRUPTS = (KeyboardInterrupt, gevent.GreenletExit, GeneratorExit)
 
 
-@contextmanager
-def exits_as_errors() -> Iterator[None]:
-    """What is neither an Exception nor an interrupt becomes the trouble of the host at hand.
+def keep_exits_in_their_greenlets() -> None:
+    """gevent would pass a SystemExit on to the main greenlet. With this, whoever waits for the greenlet gets it."""
+    gevent.get_hub().SYSTEM_ERROR = (KeyboardInterrupt, SystemError)
 
-    gevent passes a SystemExit on to the main greenlet, so the run would end there with that code, even with 0.
-    """
+
+@contextmanager
+def exits_as_errors(kind: type[JetfleetError] = HostError) -> Iterator[None]:
+    """What is neither an Exception nor an interrupt becomes an error, by default that of the host at hand."""
     try:
         yield
     except (Exception, *INTERRUPTS):
@@ -25,4 +27,4 @@ def exits_as_errors() -> Iterator[None]:
     except BaseException as raised:
         frame = traceback.extract_tb(raised.__traceback__)[-1]
         place = f"{Path(frame.filename).name}:{frame.lineno}"
-        raise HostError(f"{place}: {frame.name} raised {raised!r} before this host's work was done.") from None
+        raise kind(f"{place}: {frame.name} raised {raised!r} before the work was done.") from None

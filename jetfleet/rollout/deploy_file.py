@@ -65,7 +65,9 @@ class DeployFile:
         """What it raises is the current host's trouble, unless it is a mistake in the call of one of our operations."""
         try:
             exec(self.code, {"__file__": str(self.path), **names})
-        except (Exception, SystemExit) as raised:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as raised:
             error = getattr(raised, "exception", raised)  # local.include wraps what it has caught
             raise error if isinstance(error, JetfleetError) else HostError(self.explain(error)) from None
 

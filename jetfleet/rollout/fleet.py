@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from jetfleet.engine.exits import exits_as_errors
 from jetfleet.errors import InventoryError
 from jetfleet.host_data import FOLDER_KEY, KEY
 from jetfleet.inventory import ansible, python
@@ -36,6 +37,7 @@ class Fleet:
         return [each for each in self.everyone if each.name in chosen or "endpoint" in (each.data.get(KEY) or ())]
 
 
+@exits_as_errors(InventoryError)
 def load(path: Path, limits: tuple[str, ...] = (), vault_ids: Sequence[str] = ()) -> Fleet:
     if not path.exists():
         raise InventoryError(f"{path} is not there. Name an inventory, or make one with: jetfleet init")

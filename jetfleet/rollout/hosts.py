@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 
+import gevent
 from pyinfra.api import Config, Host, Inventory, State
 from pyinfra.api.exceptions import PyinfraError
 from pyinfra.api.state import StateStage
@@ -12,6 +13,7 @@ from pyinfra.context import ctx_config, ctx_host, ctx_inventory, ctx_state
 from jetfleet import pyinfra_adapter
 from jetfleet.engine.context import Scope
 from jetfleet.engine.desired import DesiredHost
+from jetfleet.engine.exits import keep_exits_in_their_greenlets
 from jetfleet.engine.run import Run
 from jetfleet.engine.visit import Visit
 from jetfleet.errors import HostError, InventoryError
@@ -37,6 +39,7 @@ class Hosts:
     def __init__(self, fleet: Fleet, run: Run, file: DeployFile | None, parallel: int | None, seconds: int) -> None:
         """`seconds` is how long a connection may take."""
         self.state, self._file, self._log = _State(check_for_changes=False), file, PyinfraLog()
+        keep_exits_in_their_greenlets()
         config = Config(CONNECT_TIMEOUT=seconds)
         ctx_state.set(self.state)
         ctx_config.set(config)
@@ -53,6 +56,7 @@ class Hosts:
             self.state, run, {target.name: target for target in fleet.targets}, fleet.parser, fleet.everyone
         )
         self.state.callback_handlers.append(self._deployment)
+        run.pins.ask_boards = self._deployment.pins_on_boards
         self.desired = self._deployment.desired
         if file:
             self._deployment.work_out = partial(_in_its_folder, file, DryRun(self._deployment, file.run_quietly))
@@ -73,7 +77,11 @@ class Hosts:
             ctx_config.set(self.state.config.copy())
             work(visit)
 
-        self.state.pool.map(in_its_context, [self.visits[name] for name in names])
+        visits = [self.visits[name] for name in names]
+        for visit, result in zip(visits, self.state.pool.map(in_its_context, visits), strict=True):
+            # gevent takes this exception for a result.
+            if isinstance(result, gevent.GreenletExit):
+                visit.outcome.fail(HostError("GreenletExit was raised before the work was done."))
 
     def visit_each(self, names: Iterable[str], work: Callable[[Visit], object]) -> None:
         """What goes wrong ends up in that host's outcome."""
@@ -86,7 +94,13 @@ class Hosts:
 
     def connect(self, names: Collection[str]) -> list[str]:
         """Returns those that were reached. All log in first, as a question about a password would stall the others."""
-        self.visit_each(names, lambda visit: transport_of(visit.device.host))
+
+        def log_in(visit: Visit) -> None:
+            if error := self._deployment.failed_logins.pop(visit.device.name, None):
+                raise error
+            transport_of(visit.device.host)
+
+        self.visit_each(names, log_in)
         return [name for name in names if not self.visits[name].outcome.error]
 
     def keep_visiting(
