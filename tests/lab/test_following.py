@@ -53,6 +53,43 @@ def test_endpoint_goes_back_with_a_rollback_of_the_model_port_tls_and_key(fleet)
     assert thor.run(f"{asked} https://{thor.address}:{LINK_PORT}/v1/models") == "400"
 
 
+def test_metrics_token_opens_only_the_metrics(fleet):
+    thor, out = fleet.add("thor", with_proxies=True), fleet.folder / "monitoring"
+    opening = {"api_key": {"env": "OLD"}, "tls": False}
+    fleet.env |= KEYS
+    fleet.detector(port=8000, health="/", expose=opening | {"port": 8443, "routes": ["/*"]})
+    fleet.settings |= {"upkeep": True, "endpoint": opening | {"port": 8080}}
+    fleet.deploy()
+    fleet.execute(fleet.command("monitoring", "--out", str(out)))
+    token = (out / "jetfleet-1.key").read_text()
+
+    def status(place):
+        asked = f"curl -so /dev/null -w '%{{http_code}}' --path-as-is -H 'Authorization: Bearer {token}'"
+        return thor.run(f"{asked} http://127.0.0.1:{place}")
+
+    assert [status("8443/jetfleet/metrics"), status("8080/metrics")] == ["200", "200"]
+    others = ["8443/", "8443/metrics", "8443/jetfleet/metrics/../..", "8443/jetfleet/ready", "8080/", "8080/v1/models"]
+    assert {place: status(place) for place in others} == dict.fromkeys(others, "401")
+
+
+@pytest.mark.slow
+def test_endpoint_that_cannot_follow_fails_every_deploy_until_it_does(fleet):
+    served = Served(fleet, "thor", tls=False)
+    (thor,), server = served.boards, served.server
+    fleet.deploy()
+    server.run(
+        "printf '#!/bin/sh\\necho refused; exit 1\\n' > /usr/local/sbin/haproxy; chmod +x /usr/local/sbin/haproxy"
+    )
+    served.change_model("Second")
+
+    assert "has not taken up this board's list of services" in fleet.deploy(expect=1).hosts[thor.name]["error"]
+    assert "HAProxy does not take its configuration" in fleet.deploy(expect=1).hosts[server.name]["error"]
+
+    server.run("rm /usr/local/sbin/haproxy")
+    fleet.deploy()
+    assert answering(served.address(server)) == ["chat", "lab/Second:Q4_K_M"]
+
+
 @pytest.mark.slow
 def test_endpoint_follows_renames_and_removals_and_their_undoing(fleet):
     served = Served(fleet, "thor", "thor", tls=False)
@@ -66,9 +103,11 @@ def test_endpoint_follows_renames_and_removals_and_their_undoing(fleet):
     assert answering(address) == ["chat", model]
 
     del services["talk"]["args"]
-    fleet.deploy()
-    assert answering(address) == ["talk", model]
-    fleet.jetfleet("rollback", "--yes")
+    with Load([served.address(served.server, model=model)] * 2) as load:
+        fleet.deploy()
+        assert answering(address) == ["talk", model]
+        fleet.jetfleet("rollback", "--yes")
+    assert load.failures == []
     assert answering(address) == ["chat", model]
     assert "held" in fleet.deploy(expect=1).statuses.values()
     assert answering(address) == ["chat", model]

@@ -1,18 +1,18 @@
 """Keeps an endpoint in step with what its boards serve. It is a unit of its own, so that it needs no workstation."""
 
-import json
 import os
 import time
 from typing import Any, Dict, Iterator
 
-from ..core import boot, calls, fs, jobs, process, systemd, units
+from ..core import fs, jobs, layout, process, systemd, units
 from ..core.errors import Failure, explain
 from . import balancer, haproxy, roster
 from .endpoint_formats import Board, Contact, EndpointRecord
 
 UNIT = "jetfleet.endpoint.follower.service"
 CODE = haproxy.FOLDER + "/follower"
-HELPER = __name__.rpartition(".serving")[0]
+# It holds the reason for as long as HAProxy cannot be given what the boards have said.
+STUCK = layout.RUN + "/follower.stuck"
 PAUSE_SECONDS = 0.5
 RETRY_SECONDS = 5
 MOST_AT_ONCE = 256
@@ -43,8 +43,10 @@ def follow() -> None:
         heard = survey.round(roster.stored())
         try:
             _take_in(heard)
+            fs.remove(STUCK)
         except (Failure, OSError) as error:
             print(explain(error), flush=True)
+            fs.write_text(layout.volatile(os.path.basename(STUCK)), explain(error), 0o600)
             time.sleep(RETRY_SECONDS)
         time.sleep(PAUSE_SECONDS)
 
@@ -97,6 +99,7 @@ def _take_in(heard: Dict[str, Board]) -> None:
 def install() -> None:
     """It runs the code of whoever calls this, since two versions would undo each other's files."""
     has_changed = False
+    fs.remove(STUCK)
     for path, text in _code().items():
         has_changed |= fs.ensure_text(path, text, 0o600)
     if units.install(UNIT, _unit()):
@@ -117,6 +120,8 @@ def troubles() -> Iterator[str]:
         yield "its follower is not enabled at boot"
     elif not systemd.invocation(UNIT):
         yield "its follower is not running"
+    elif fs.read_text(STUCK):
+        yield "cannot follow its boards: " + " ".join((fs.read_text(STUCK) or "").split())
 
 
 def is_current() -> bool:
@@ -128,6 +133,7 @@ def remove() -> None:
     units.remove(UNIT)
     systemd.reload()
     fs.remove(CODE)
+    fs.remove(STUCK)
 
 
 def _unit() -> str:
@@ -135,5 +141,4 @@ def _unit() -> str:
 
 
 def _code() -> Dict[str, str]:
-    sources = {name: text for name, text in calls.SOURCES.items() if name.startswith(HELPER)}
-    return {f"{CODE}/boot.py": sources[boot.__name__], f"{CODE}/{boot.COPY}": json.dumps(sources, sort_keys=True)}
+    return {f"{CODE}/{name}": text for name, text in jobs.helper_files(with_plugins=False).items()}

@@ -42,7 +42,7 @@ def observe(listens: List[int]) -> FoundGateway:
 
 def troubles() -> List[str]:
     listeners = timeline.listeners()
-    return list(_troubles(listeners)) if _is_needed(listeners) else []
+    return list(_troubles(listeners)) if is_needed(listeners) else []
 
 
 def catalog() -> Catalog:
@@ -55,7 +55,7 @@ def certificates() -> List[str]:
 
 def apply(listeners: Dict[str, Listener], candidates: Sequence[ReleaseRecord] = ()) -> None:
     """Does nothing where nothing differs. `candidates` are the releases that are about to be promoted."""
-    if not _is_needed(listeners):
+    if not is_needed(listeners):
         return _remove() if _exists() else None
     _prepare(listeners)
     before, files = fs.read_text(FOLDER + "/nginx.conf") or "", _files(listeners, candidates)
@@ -77,7 +77,7 @@ def apply(listeners: Dict[str, Listener], candidates: Sequence[ReleaseRecord] = 
 
 def write_files(listeners: Dict[str, Listener]) -> None:
     """Puts the files in place for the proven releases, and never starts or waits for nginx, so a boot can call it."""
-    if _is_needed(listeners):
+    if is_needed(listeners):
         _prepare(listeners)
         _write(_files(listeners, ()))
         units.install(UNIT, nginx.UNIT)
@@ -93,7 +93,7 @@ def _prepare(listeners: Dict[str, Listener]) -> None:
         certificate.ensure_identity(certificate.OF_LINK)
 
 
-def _is_needed(listeners: Dict[str, Listener]) -> bool:
+def is_needed(listeners: Dict[str, Listener]) -> bool:
     """A link stays open with no service, or an endpoint would take the board for one that is off."""
     return bool(listeners or admission.stored())
 

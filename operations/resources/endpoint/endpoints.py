@@ -1,9 +1,8 @@
 """The inventory's endpoints, as the boards of one run speak to them."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from typing import ParamSpec, TypeVar
-from weakref import WeakKeyDictionary
 
 from gevent.lock import RLock
 
@@ -34,7 +33,7 @@ class RemoteEndpoint:
         return bool(self._peers.addresses(self.name))
 
     def view(self) -> View | None:
-        """None if its host cannot be reached, or if it does not exist and this run is not going to set it up."""
+        """None if its host cannot be reached. It is asked once, and then kept up with what this run tells it."""
         with self._turn:
             if not self._has_looked:
                 self._view = self._look()
@@ -43,10 +42,10 @@ class RemoteEndpoint:
 
     def introduce(self) -> str:
         """Returns its certificate."""
-        certificate = self.call(endpoint.introduce)
-        if self._view:
-            self._view["certificate"] = certificate
-        return certificate
+        assert self._view
+        if not self._view["certificate"]:
+            self._view["certificate"] = self.call(endpoint.introduce)
+        return self._view["certificate"]
 
     def join(self, host: str, contact: Contact) -> None:
         self.call(endpoint.join, host, contact)
@@ -75,10 +74,9 @@ class RemoteEndpoint:
     def _look(self) -> View | None:
         in_run = [host for host in self._peers.everyone if self._peers.addresses(host)]
         try:
-            view = self.call(endpoint.view, in_run)
+            return self.call(endpoint.view, in_run)
         except HostError:
             return None
-        return view if view["is_deployed"] or self.is_in_run else None
 
 
 class Endpoints:
@@ -104,8 +102,7 @@ class Endpoints:
         return list(self._peers.everyone)
 
 
-_of_runs: WeakKeyDictionary[Peers, Endpoints] = WeakKeyDictionary()
-
-
+@cache
 def endpoints_of(peers: Peers) -> Endpoints:
-    return _of_runs.setdefault(peers, Endpoints(peers))
+    """One for each run."""
+    return Endpoints(peers)

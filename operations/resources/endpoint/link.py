@@ -16,11 +16,12 @@ from jetfleet.engine.device import Device
 from jetfleet.engine.report import Change, Notes
 from jetfleet.engine.resource import Later, Part, Phase, Resource
 from jetfleet.errors import HostError
-from jetfleet.files.helper.serving import endpoint, gateway, link, nginx, roster
+from jetfleet.files.helper.serving import endpoint, gateway, nginx, roster
 from jetfleet.files.helper.serving.endpoint import View
 from jetfleet.files.helper.serving.endpoint_formats import Admission, Catalog, Contact
 from jetfleet.files.helper.serving.formats import Listener
-from jetfleet.files.helper.serving.link import FoundLink
+from jetfleet.files.helper.switch import link
+from jetfleet.files.helper.switch.link import FoundLink
 from jetfleet.inventory.target import some_of
 from jetfleet.link.wire import Query, both, query
 from jetfleet.operations.resources.endpoint.endpoints import Endpoints, RemoteEndpoint, endpoints_of
@@ -157,12 +158,11 @@ class Link(Resource[Found]):
         if not self._wanted:
             return
         state, catalog = device.ask(both(query(link.observe, None), query(gateway.catalog)))
+        admitted = state["admission"]
         for end in self._wanted.values():
-            admitted = state["admission"]
-            if not (view := end.view()):
-                said = f"The endpoint on {end.name} could not be asked whether it serves what this board does."
-                if admitted and end.name in admitted["endpoints"] and said not in device.outcome.warnings:
-                    device.outcome.warnings.append(said)
+            if not (view := self._view(end)):
+                if admitted and end.name in admitted["endpoints"]:
+                    _warn(device, f"The endpoint on {end.name} could not be asked whether it has followed this board.")
             elif admitted and end.name in admitted["endpoints"]:
                 contact = self._contact(end.name, admitted, state["certificate"])
                 if view["contacts"].get(self.host) != contact:
@@ -192,7 +192,12 @@ class Link(Resource[Found]):
         before = state["admission"]
         is_sound = before and state["certificate"] and before["listens"] == [self._listen]
         settled = before["endpoints"] if before and is_sound else {}
-        return {name: end.view() for name, end in self._wanted.items() if end.is_in_run or name not in settled}
+        return {name: self._view(end) for name, end in self._wanted.items() if end.is_in_run or name not in settled}
+
+    def _view(self, end: RemoteEndpoint) -> View | None:
+        """None also for one that does not exist, unless this run is going to set it up."""
+        view = end.view()
+        return view if view and (view["is_deployed"] or (self.is_deploy and end.is_in_run)) else None
 
     def _listens(self, before: Admission | None, views: Views) -> list[str]:
         """It does not move away from an endpoint that cannot be told."""
@@ -362,6 +367,13 @@ def _leave(host: str, endpoints: Endpoints, names: list[str]) -> None:
         if name in endpoints.named:
             with suppress(HostError):
                 endpoints.named[name].dismiss(host)
+
+
+def _warn(device: Device, warning: str) -> None:
+    """The plan, with its warnings, has been printed by now."""
+    if warning not in device.outcome.warnings:
+        device.outcome.warnings.append(warning)
+        device.report(Link.key, warning)
 
 
 def _admit(device: Device, wanted: Admission | None) -> bool:

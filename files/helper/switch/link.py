@@ -7,8 +7,9 @@ from ..core import lock
 from ..core.errors import Failure
 from ..core.typed import Progress, TypedDict
 from ..host import ports
-from . import admission, certificate, gateway, nginx, timeline
-from .endpoint_formats import Admission
+from ..serving import admission, certificate, gateway, nginx, timeline
+from ..serving.endpoint_formats import Admission
+from . import earlier_format
 
 
 class FoundLink(TypedDict):
@@ -38,6 +39,8 @@ def observe(port: Optional[int]) -> FoundLink:
 def admit(progress: Progress, wanted: Optional[Admission]) -> bool:
     """Says whether the gateway runs with it now. If nginx ran before and refuses it, the gateway goes on as it was."""
     with lock.switching():
+        # The watcher of an earlier jetfleet would write the gateway's files without the link.
+        earlier_format.convert()
         before = admission.stored()
         listeners = timeline.listeners()
         was_down = bool(listeners) and not gateway.configuration_in_use()
