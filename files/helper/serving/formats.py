@@ -57,14 +57,9 @@ class ProbeRecord(TypedDict):
 
 
 class _GateOptions(TypedDict, total=False):
-    probes: List[ProbeRecord]
-    every_port: bool
-    settling: int
     other_requests: Dict[str, Json]
     parallel: int
     """How many requests are sent at once."""
-    opens_gpu: bool
-    """Whether one of the service's processes has to have the GPU open."""
     compares_answer: bool
     """Whether the release has to answer rightly if the one that it replaces did."""
     must_be_right: bool
@@ -78,6 +73,11 @@ class GateRecord(_GateOptions):
     request: Optional[Json]
     headers: Dict[str, str]
     gpu: Optional[GpuProof]
+    opens_gpu: bool
+    """Whether one of the service's processes has to have the GPU open."""
+    probes: List[ProbeRecord]
+    every_port: bool
+    settling: int
 
 
 class _ApiOptions(TypedDict, total=False):

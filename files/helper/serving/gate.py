@@ -54,11 +54,11 @@ def _prove(release: ReleaseRecord, progress: Progress, is_repair: bool, service:
         _wait_until_healthy(service, invocation, release["port"], gate, progress)
         progress(f"asking {service.name}", 0, 0)
         answers = sense.judge(release, asking.exercise(release["port"] or 0, gate))
-        if not (gate["request"] or gate.get("probes")):
+        if not (gate["request"] or gate["probes"]):
             # A health check may pass on what a process did just before it died.
-            time.sleep(gate.get("settling") or SETTLING_SECONDS)
+            time.sleep(gate["settling"] or SETTLING_SECONDS)
             _running(service, invocation)
-        if gate.get("every_port"):
+        if gate["every_port"]:
             _check_other_ports(service)
         if is_repair:
             _outlast_crashes(service, invocation, progress)
@@ -66,7 +66,7 @@ def _prove(release: ReleaseRecord, progress: Progress, is_repair: bool, service:
         raise NotServing(failure, systemd.last_words(service.unit, invocation)) from None
     if gate["gpu"]:
         require_gpu(systemd.journal(invocation), gate["gpu"])
-    if gate.get("opens_gpu"):
+    if gate["opens_gpu"]:
         _require_open_gpu(service, release, invocation)
     sense.remember(release, answers)
     fs.write_json(service.verdict_file, dict(verdict, passed=True))

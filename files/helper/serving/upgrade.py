@@ -32,13 +32,14 @@ RELEASE_DEFAULTS: Json = {
     "second_copy": None,
     "drain_seconds": 300,
 }
+GATE_DEFAULTS: Json = {"probes": [], "every_port": False, "settling": 0, "opens_gpu": False}
 
 
 def release(stored: Any) -> Optional[ReleaseRecord]:
     """None for a record that is missing or damaged."""
-    if not (isinstance(stored, dict) and stored):
+    if not (isinstance(stored, dict) and isinstance(stored.get("gate"), dict)):
         return None
-    return cast(ReleaseRecord, {**RELEASE_DEFAULTS, **stored})
+    return cast(ReleaseRecord, {**RELEASE_DEFAULTS, **stored, "gate": {**GATE_DEFAULTS, **stored["gate"]}})
 
 
 def state(name: str) -> ServiceState:
