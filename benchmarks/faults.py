@@ -19,6 +19,7 @@ from tests.faults.scenarios import SCENARIOS
 
 MIXES_ON_A_BOARD = 15
 SEQUENCES_ON_A_FLEET = 25
+CUTS_ON_A_BOARD = 15
 
 
 @cache
@@ -40,9 +41,8 @@ def work(name: str, is_upgrade: bool, shard: int, given: dict[str, Any]) -> list
                 own_lab(), Path(folder), range(first, first + min(MIXES_ON_A_BOARD, given["mixes"] - shard))
             )
         elif name == "arm64":
-            cases = power_cuts.run(
-                own_lab(), Path(folder), range(first, first + min(SEQUENCES_ON_A_FLEET, given["cuts"] - shard))
-            )
+            last = first + min(CUTS_ON_A_BOARD, given["cuts"] - shard)
+            cases = power_cuts.run(own_lab(), Path(folder), range(first, last))
         elif name == "race":
             cases = races.run(
                 own_lab(), Path(folder), range(first, first + min(MIXES_ON_A_BOARD, given["races"] - shard))
@@ -64,7 +64,7 @@ def work(name: str, is_upgrade: bool, shard: int, given: dict[str, Any]) -> list
 @click.option("--only", default="", help="Interruptions whose step or fault has this text.")
 @click.option("--half", multiple=True, type=click.IntRange(0, 1), default=[0, 1], help="Either half hits every step.")
 @click.option("--mixes", default=105, show_default=True, help="Of drift.")
-@click.option("--sequences", default=200, show_default=True, help="Of deploys, rollbacks and the like.")
+@click.option("--sequences", default=300, show_default=True, help="Of deploys, rollbacks and the like.")
 @click.option("--races", default=60, show_default=True, help="Of a repair with a deploy, a rollback or a power cut.")
 @click.option("--cuts", default=0, show_default=True, help="Of an emulated arm64 board's power.")
 @click.option("--interruptions/--no-interruptions", "interrupts", default=True)
@@ -75,7 +75,7 @@ def main(scenario: tuple[str, ...], half: tuple[int, ...], interrupts: bool, wor
     tasks += [(name, upgrade, shard) for upgrade in (False, True) for name in scenario for shard in half if interrupts]
     tasks += [("drift", False, first) for first in range(0, given["mixes"], MIXES_ON_A_BOARD)]
     tasks += [("race", False, first) for first in range(0, given["races"], MIXES_ON_A_BOARD)]
-    tasks += [("arm64", False, first) for first in range(0, given["cuts"], SEQUENCES_ON_A_FLEET)]
+    tasks += [("arm64", False, first) for first in range(0, given["cuts"], CUTS_ON_A_BOARD)]
     with ProcessPoolExecutor(workers) as pool:
         records = [record for done in [pool.submit(work, *task, given) for task in tasks] for record in done.result()]
     for key in ("scenario", "fault"):

@@ -1,207 +1,390 @@
-"""Random sequences of what people do to a fleet, held against a simple model of what the boards should then run."""
+"""Random sequences of what people do to a fleet, held against a simple model of what it should then serve."""
 
+import json
 import os
 import random
 import signal
 import time
 import traceback
 from contextlib import suppress
-from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from itertools import count
 
+from tests.faults import site
 from tests.faults.interruptions import run_with
+from tests.faults.site import Release, Site
 from tests.lab.harness import Fleet, eventually
 
 FEWEST_STEPS, MOST_STEPS = 3, 6
 WEIGHTS = {
     "deploy": 2,
-    "deploy_to_one": 2,
+    "deploy_under_pyinfra": 1,
+    "deploy_to_one": 1,
+    "split_deploy": 2,
+    "deploy_again": 2,
+    "other_slots": 1,
+    "other_model": 2,
+    "other_listener": 2,
+    "other_deploy_file": 2,
+    "own_operation": 1,
+    "new_secrets": 2,
+    "new_secrets_and_release": 2,
     "failed_deploy": 2,
-    "deploy_again": 3,
-    "rollback": 4,
+    "failed_rename": 1,
+    "late_crash": 3,
     "killed_deploy": 2,
+    "rollback": 7,
     "killed_rollback": 1,
-    "rename": 2,
-    "null": 2,
-    "prune": 1,
+    "rename": 3,
+    "null": 1,
+    "prune": 2,
+    "purge": 2,
     "second_inventory": 2,
-    "other_slots": 2,
-    "garbled_deploy": 1,
-    "deploy_on_the_cpu": 1,
-    "dead_boot_link": 1,
+    "second_rollback": 1,
+    "power_cut": 1,
 }
-# The variables with which a release fails its gate.
-NO_TEXT, GARBLED, ON_THE_CPU = {"LAB_ANSWER": "!"}, {"LAB_ANSWER": "ocean ifdef Zug"}, {"LLAMA_ARG_DEVICE": "none"}
-PORTS = {"other": 8001}
-# Each service's version, and whose each file of data is.
-LOOK = """
-    for unit in $(systemctl list-units --state=running --no-legend --plain 'jetfleet-*' | cut -d' ' -f1); do
-        pid=$(systemctl show -p MainPID --value $unit)
-        echo ${unit%.service} $(tr '\\0' '\\n' < /proc/$pid/environ | grep ^VERSION=)
-    done
-    for file in /var/lib/jetfleet-*/data; do echo $(stat -c %U $file) $file $(cat $file); done
-"""
-CLEAR = """systemctl stop jetfleet-$name || true; userdel jetfleet-$name || true
-    cd /etc/systemd/system; rm -rf jetfleet-$name.* */jetfleet-$name.*
-    rm -rf /var/lib/jetfleet-$name /opt/jetfleet/services/$name"""
+NO_TEXT = {"env": {"LAB_ANSWER": "!"}}
+ON_THE_CPU = {"env": {"LLAMA_ARG_DEVICE": "none"}}
+GARBLED = {"env": {"LAB_ANSWER": "ocean ifdef Zug"}}
+MIGRATES = NO_TEXT | {"side_by_side": False, "unit": {"ExecStartPre": "/bin/sh -c 'echo migrated > %S/%N/data'"}}
+# How long the endpoint may take to follow a board when no command has exited with 0.
+FOLLOWING_SECONDS = 30
+IS_IDLE = "cd /run/jetfleet; flock -n lock true; flock -n switching true; ! ls jobs/*/job.json"
 _numbers = count(1)
 
 
-class Sequence:
-    """One inventory has one service, whose name changes. Another has the service `other`."""
+@dataclass(frozen=True)
+class Serving:
+    """What a board has of the first inventory. Its data is under `name`, also while it has no release."""
 
-    def __init__(self, fleet, seed, other):
-        self.fleet, self.chance, self.other = fleet, random.Random(seed), other
-        self.name = self.data_is_under = f"s{next(_numbers)}"
-        self.names, self.version, self.fault = [self.name], None, None
-        # The slots that the inventory asks for, and those of each version.
-        self.slots, self.slots_of = {}, {}
-        # The model: what each board runs, what it ran before the last deploy, and the versions that it went back from.
-        self.running = [{"other": other} for _ in fleet.boards]
-        self.undo, self.held = None, set()
+    name: str
+    release: Release | None
+
+
+@dataclass
+class Change:
+    """The last change of the first inventory, however many runs have spread it."""
+
+    to: Serving | None = None
+    before: dict[int, Serving] = field(default_factory=dict)
+    """Of each board that has it."""
+    is_reversible: bool = True
+
+
+class Second:
+    """The second inventory, which lasts from one sequence to the next."""
+
+    def __init__(self, place):
+        self.site, self.release = place, None
         self.deploy()
-        for board in fleet.boards:
+
+    def deploy(self):
+        self.before, self.release = self.release, Release(next(_numbers), site.OTHERS_MODEL, port=8450)
+        self.site.write_second(self.release)
+        self.site.second.deploy()
+
+    def rollback(self):
+        if not self.before:
+            self.deploy()
+        self.site.second.jetfleet("rollback", "--yes")
+        self.release = self.before
+
+
+class Sequence:
+    def __init__(self, second, seed):
+        self.second, self.site, self.fleet = second, second.site, second.site.first
+        self.chance = random.Random(seed)
+        self.boards = self.site.boards
+        self.everyone = range(len(self.boards))
+        # What the inventory says.
+        self.name = f"s{next(_numbers)}"
+        self.names = [self.name]
+        self.settings = Release(0)
+        self.release = None
+        self.generations = [next(_numbers)]
+        self.has_overrides = self.chance.random() < 0.3
+        self.folder = None
+        # What the boards should have. Each has at least the generation of secrets that it was last seen with.
+        self.serving = [Serving(self.name, None) for _ in self.boards]
+        self.least_generation = [0 for _ in self.boards]
+        self.held = set()
+        self.change = Change()
+        self.is_settled = True
+        self.deploy()
+        for board in self.boards:
             board.run(f"runuser -u jetfleet-{self.name} -- sh -c 'echo precious > /var/lib/jetfleet-{self.name}/data'")
 
     def deploy(self):
-        self._write(next(_numbers))
+        self._new_release()
         self.fleet.deploy()
-        self._deployed(range(len(self.running)))
+        self._has_reached(self.everyone)
+
+    def deploy_under_pyinfra(self):
+        self._new_release()
+        self.fleet.pyinfra("-y")
+        self._has_reached(self.everyone)
 
     def deploy_to_one(self):
-        if not self._has_its_name():
-            return self.deploy()
-        self._write(next(_numbers))
-        chosen = self.chance.randrange(len(self.running))
-        self.fleet.deploy("--limit", self.fleet.boards[chosen].name)
-        self._deployed([chosen])
+        self._new_release()
+        chosen = self.chance.choice(self.everyone)
+        self.fleet.deploy("--limit", self.boards[chosen].name)
+        self._has_reached([chosen])
 
-    def other_slots(self):
-        self.slots = self.chance.choice([{}, {"parallel": 1}, {"parallel": 6, "context": 1000}, {"context": 4096}])
-        self.deploy()
-
-    def failed_deploy(self, fault=NO_TEXT):
-        self._write(next(_numbers), fault)
-        self.fleet.deploy(expect=1)
-        self.undo = None
-
-    def garbled_deploy(self):
-        """Only a service that has answered well is held to that."""
-        self.failed_deploy(GARBLED if self._has_its_name() else NO_TEXT)
-
-    def deploy_on_the_cpu(self):
-        self.failed_deploy(ON_THE_CPU)
-
-    def dead_boot_link(self):
-        if not self._has_its_name():
-            return self.deploy()
-        board = self.chance.choice(self.fleet.boards)
-        board.run(f"ln -sf /dev/null /etc/systemd/system/multi-user.target.wants/jetfleet-{self.name}.service")
-        self.deploy()
-        board.power_cycle()
-        for port in (8000, PORTS["other"]):
-            eventually(lambda port=port: board.attempt(f"curl -sf 127.0.0.1:{port}/health").stdout)
+    def split_deploy(self):
+        self.deploy_to_one()
+        self.check()
+        self.deploy_again()
 
     def deploy_again(self):
         """As cron would."""
-        self._write(self.version, self.fault)
-        is_due = any(self._mine(services) != self._wanted() for services in self.running)
-        is_stuck = is_due and (self.fault or self.version in self.held)
-        statuses = set(self.fleet.deploy(expect=int(bool(is_stuck))).statuses.values())
-        if is_stuck and any(map(self._mine, self.running)):
-            assert statuses <= {"held", "converged"}
-        elif is_stuck and self.fault:
-            self.undo = None  # with nothing serving, there is nothing to hold it back
-        elif is_due and not is_stuck:
-            self._deployed(range(len(self.running)))
+        self._write()
+        is_due = any(not self._is_wanted(each) for each in self.serving)
+        is_stuck = is_due and self._wanted() in self.held
+        if is_stuck and not all(each.release for each in self.serving):
+            return self.deploy()  # with nothing serving, nothing holds a board back
+        hosts = self.fleet.deploy(expect=int(is_stuck)).statuses
+        if is_stuck:
+            assert set(hosts.values()) <= {"held", "converged", "changed"}, hosts
+        else:
+            self._has_reached(self.everyone)
 
-    def rollback(self):
-        self.fleet.jetfleet("rollback", "--yes")
-        if self.undo:
-            (self.running, self.data_is_under, version), self.undo = self.undo, None
-            self.held.add(version)
+    def other_slots(self):
+        parallel, context = self.chance.choice([(1, 2048), (6, 1000), (4, 4096)])
+        self.settings = replace(self.settings, parallel=parallel, context=context)
+        self.deploy()
+
+    def other_model(self):
+        self.settings = replace(self.settings, model=next(m for m in site.MODELS if m != self.settings.model))
+        self.deploy()
+
+    def other_listener(self):
+        port, tls = self.chance.choice([8444, 8445, 8446]), self.chance.choice(["auto", False])
+        self.settings = replace(self.settings, port=port, tls=tls)
+        self.deploy()
+
+    def other_deploy_file(self):
+        self.has_overrides = not self.has_overrides
+        self.deploy()
+
+    def own_operation(self):
+        """A deploy that changes nothing but a folder of the user's."""
+        self._catch_up()
+        self.folder = f"/tmp/folder-{next(_numbers)}"
+        self._write()
+        self.fleet.deploy()
+        self.change = Change(is_reversible=False)
+
+    def new_secrets(self):
+        self._catch_up()
+        self.generations.append(next(_numbers))
+        self._write()
+        self.fleet.deploy()
+        self._has_reached(self.everyone)
+        self.change = Change(is_reversible=False)
+
+    def new_secrets_and_release(self):
+        self.generations.append(next(_numbers))
+        self.deploy()
+
+    def failed_deploy(self):
+        # Only a service that has answered well is held to that.
+        has_answered = all(each.release and each.name == self.name for each in self.serving)
+        self._fail(self.chance.choice([NO_TEXT, ON_THE_CPU, MIGRATES, GARBLED if has_answered else NO_TEXT]))
+
+    def failed_rename(self):
+        self._new_name()
+        self._fail(self.chance.choice([NO_TEXT, MIGRATES]))
+
+    def late_crash(self):
+        """A release passes, and keeps exiting on one board when the run is over and someone has tidied up."""
+        if not all(each.release for each in self.serving):
+            self.deploy()
+        self.chance.choice([self.deploy, self.rename, self.other_model, self.new_secrets_and_release])()
+        self.check()
+        self.chance.choice([self.prune, self.purge, lambda: None, lambda: None])()
+        chosen = self.chance.choice(self.everyone)
+        board, before = self.boards[chosen], self.change.before.pop(chosen)
+        for _ in range(3):
+            pid = eventually(lambda: board.pid(self.name))
+            board.run(f"kill -KILL {pid}; while [ -e /proc/{pid} ]; do sleep 0.1; done")
+        eventually(lambda: self._versions(board).get(before.name) == before.release.version)
+        self._wait_until_idle()
+        self.serving[chosen] = before
+        self.held.add(self._wanted())
+        self.is_settled = False
 
     def killed_deploy(self):
-        """Each board may have got the new release or not."""
-        if not self._has_its_name():
-            return self.deploy()
-        self._write(next(_numbers))
-        runs = self._runs()
+        """Each board may have got the new release or not, and the run that follows counts as the same."""
+        self._new_release()
         self._kill("deploy")
-        if self._runs() != runs:
-            self._deployed(
-                [n for n, (services, _) in enumerate(self._look()) if self._mine(services) == self._wanted()]
-            )
+        version = self.release.version
+        reached = [n for n in self.everyone if self._versions(self.boards[n]).get(self.name) == version]
+        self._has_reached(reached)
+        self.is_settled = False
+        self.check()
+        if not reached or self.chance.random() < 0.5:
+            self.deploy_again()
+
+    def rollback(self):
+        self.fleet.jetfleet("rollback", "--yes", expect=int(not self.change.is_reversible))
+        if self.change.before:
+            self.held.add(self.change.to)
+        for number, before in self.change.before.items():
+            self.serving[number] = before
+        self.change.before = {}
+        self.is_settled = self.change.is_reversible
 
     def killed_rollback(self):
         self._kill("rollback")
         self.rollback()
 
     def rename(self):
-        self.name = f"s{next(_numbers)}"
-        self.names.append(self.name)
+        self._new_name()
         self.deploy()
 
     def null(self):
-        self._write(None)
+        self.release = None
+        self._write()
         self.fleet.deploy("--retry")
-        self.held.discard(None)
-        if any(map(self._mine, self.running)):
-            self._deployed(range(len(self.running)))
+        self.held.discard(self._wanted())
+        self._has_reached(self.everyone)
 
     def prune(self):
         self.fleet.jetfleet("prune", "--yes")
 
+    def purge(self):
+        """Of the names that the service has left behind on every board."""
+        former = [name for name in self.names if name not in (self.name, *(each.name for each in self.serving))]
+        if former:
+            self.fleet.jetfleet("remove", *former, "--purge", "--yes")
+
     def second_inventory(self):
-        version = deploy_other(self.fleet)
-        self.undo = (self.running, self.data_is_under, version)
-        self.running = [services | {"other": version} for services in self.running]
+        self.second.deploy()
+
+    def second_rollback(self):
+        self.second.rollback()
+
+    def power_cut(self):
+        """Of a board whose boot link someone has broken, once a deploy has mended that."""
+        self._catch_up()
+        board = self.chance.choice(self.boards)
+        board.run(f"ln -sf /dev/null /etc/systemd/system/multi-user.target.wants/jetfleet-{self.name}.service")
+        self.fleet.deploy()
+        board.power_cycle()
+        for release, key in ((self.release, self.fleet.env["KEY"]), (self.second.release, site.OTHERS_KEY)):
+            eventually(lambda r=release, k=key: site.ask(board.address, r.port, r.tls, k, r.model)[0] == 200)
+        self.is_settled = False
 
     def check(self):
-        data = f"jetfleet-{self.data_is_under} /var/lib/jetfleet-{self.data_is_under}/data precious"
-        found, wanted = self._look(), [(services, [data]) for services in self.running]
-        assert found == wanted, f"found {found}; wanted {wanted}"
-        for board, services in zip(self.fleet.boards, self.running, strict=True):
-            assert all(board.attempt(f"curl -sf 127.0.0.1:{PORTS.get(n, 8000)}/health").stdout for n in services)
-            for name, version in self._mine(services).items():
-                slots = {"parallel": 4, "context": 2048} | self.slots_of[version]
-                found = board.environment(name)["LLAMA_ARG_N_PARALLEL"], board.context(name)
-                assert found == (str(slots["parallel"]), str(slots["context"])), f"found {found}; wanted {slots}"
+        for number in self.everyone:
+            self._check_board(number)
+        deadline = time.monotonic() + (0 if self.is_settled else FOLLOWING_SECONDS)
+        while (trouble := self._endpoint_trouble()) and time.monotonic() < deadline:
+            time.sleep(0.5)
+        assert not trouble, trouble
+        self.is_settled = True
 
     def clear(self):
-        """By hand, which is quicker than jetfleet remove."""
-        for board in self.fleet.boards:
-            board.run(f"for name in {' '.join(self.names)}; do {CLEAR}; done")
+        self.fleet.jetfleet("remove", *self.names, "--purge", "--yes")
+        self.serving = [Serving(self.name, None) for _ in self.boards]
+        assert [site.look(board)[1] for board in self.boards] == [["/var/lib/jetfleet-*/data"]] * len(self.boards)
+        assert not self._endpoint_trouble(), self._endpoint_trouble()
 
-    def _write(self, version, fault=None):
-        self.version, self.fault = version, fault
-        slots = self.slots_of.setdefault(version, self.slots)
-        service = self.fleet.chat | slots | {"env": {"VERSION": str(version), **(fault or {})}}
-        service |= {"renamed_from": self.data_is_under} if self.name != self.data_is_under else {}
-        self.fleet.settings["services"] = {self.name: service} if version else dict.fromkeys(self.names)
+    def _check_board(self, number):
+        board, name, release = self.boards[number], self.serving[number].name, self.serving[number].release
+        services, data = site.look(board)
+        assert data == [f"jetfleet-{name} /var/lib/jetfleet-{name}/data precious"], f"{board.name} has {data}"
+        found = {service: int(environment["VERSION"]) for service, environment in services.items()}
+        wanted = {service: each.version for service, each in self._services(number).items()}
+        assert found == wanted, f"{board.name} runs {found}; wanted {wanted}"
+        other = self.second.release
+        assert site.ask(board.address, other.port, other.tls, site.OTHERS_KEY, "other")[0] == 200
+        if not release:
+            return
+        environment = services[name]
+        assert environment["LLAMA_ARG_N_PARALLEL"] == str(release.parallel)
+        assert environment["LLAMA_ARG_KV_UNIFIED_PER_SLOT"] == str(release.context)
 
-    def _deployed(self, boards):
-        before = deepcopy(self.running)
-        for number in boards:
-            self.running[number] = {"other": before[number]["other"], **self._wanted()}
-        self.undo = (before, self.data_is_under, self.version) if self.running != before else None
-        self.data_is_under = self.name if self.version else self.data_is_under
+        # One generation of secrets is in force, and never an earlier one than the board has had.
+        keys = [site.OVERRIDDEN, site.OTHERS_KEY, *map(site.key_of, self.generations)]
+        statuses = {key: site.ask(board.address, release.port, release.tls, key, name)[0] for key in keys}
+        generation = next((each for each in self.generations if statuses[site.key_of(each)] == 200), -1)
+        assert generation >= self.least_generation[number], f"{board.name} answers {statuses}"
+        assert sorted(statuses.values(), key=str) == [200] + [401] * (len(keys) - 1), statuses
+        assert environment["TOKEN"] == site.token_of(generation), f"{board.name} has {environment['TOKEN']}"
+        self.least_generation[number] = generation
+
+    def _endpoint_trouble(self):
+        """It lists just what the boards serve, and each name is answered by a model that goes by it."""
+        models = {}
+        for number in self.everyone:
+            for name, release in self._services(number).items():
+                models.setdefault(name, set()).add(release.model)
+                models[release.model] = {release.model}
+        status, text = self.site.ask_endpoint()
+        if status != 200 or {each["id"] for each in json.loads(text)["data"]} != set(models):
+            return f"the endpoint lists {status} {text}; wanted {sorted(models)}"
+        for name, allowed in models.items():
+            status, text = self.site.ask_endpoint(name)
+            if status != 200 or not any(f'"model": "{model}"' in text for model in allowed):
+                return f"the endpoint answers {status} {text} for {name}"
+        return None
+
+    def _services(self, number):
+        mine = self.serving[number]
+        return {"other": self.second.release} | ({mine.name: mine.release} if mine.release else {})
+
+    def _new_name(self):
+        self.name = f"s{next(_numbers)}"
+        self.names.append(self.name)
+
+    def _new_release(self, fault=None):
+        self.release = replace(self.settings, version=next(_numbers), fault=fault or {})
+        self._write()
+
+    def _write(self):
+        if self.release:
+            former = [each.name for each in self.serving]
+            generation = self.generations[-1]
+            self.site.write_first(self.name, self.release, generation, former, self.has_overrides, self.folder)
+        else:
+            self.site.write_first_as_null(self.names, self.folder)
+
+    def _fail(self, fault):
+        self._new_release(fault)
+        self.fleet.deploy(expect=1)
+        self.held.add(self._wanted())
+        self.change = Change()
+        self.is_settled = False
+
+    def _catch_up(self):
+        if not self.release or not all(map(self._is_wanted, self.serving)):
+            self.deploy()
 
     def _wanted(self):
-        return {self.name: self.version} if self.version else {}
+        return Serving(self.name, self.release)
 
-    def _mine(self, services):
-        return {name: version for name, version in services.items() if name != "other"}
+    def _is_wanted(self, serving):
+        return serving == self._wanted() or not (serving.release or self.release)
 
-    def _has_its_name(self):
-        return all(self.name in services for services in self.running)
+    def _has_reached(self, numbers):
+        for number in numbers:
+            before = self.serving[number]
+            if self.release:
+                self.least_generation[number] = self.generations[-1]
+            if self._is_wanted(before):
+                continue
+            if self.change.to != self._wanted():
+                self.change = Change(self._wanted())
+            self.change.before[number] = before
+            self.serving[number] = self._wanted() if self.release else Serving(before.name, None)
 
-    def _runs(self):
-        return [board.run("wc -l < /opt/jetfleet/history.jsonl") for board in self.fleet.boards]
+    def _versions(self, board):
+        return {name: int(found["VERSION"]) for name, found in site.look(board)[0].items() if "VERSION" in found}
 
     def _kill(self, command):
-        """At one of the steps that change a board, or a moment after it."""
-        fatal, delay = self.chance.randrange(4), self.chance.random()
+        """At one of the steps that change a host, or a moment after it."""
+        fatal, delay = self.chance.randrange(6), self.chance.random()
 
         def at_step(number, pid, go_on):
             go_on()
@@ -211,43 +394,35 @@ class Sequence:
                     os.kill(pid, signal.SIGKILL)
 
         run_with(self.fleet, command, at_step)
-        for board in self.fleet.boards:
-            is_idle = "flock -n /run/jetfleet/lock true; ! ls /run/jetfleet/jobs/*/job.json"
-            eventually(lambda: board.attempt(is_idle).returncode == 0)  # noqa: B023
+        self._wait_until_idle()
 
-    def _look(self):
-        found = []
-        for board in self.fleet.boards:
-            lines = board.attempt(LOOK).stdout.splitlines()
-            pairs = (line.removeprefix("jetfleet-").split(" VERSION=") for line in lines if "VERSION=" in line)
-            found.append(({name: int(version) for name, version in pairs}, [line for line in lines if "/data" in line]))
-        return found
-
-
-def deploy_other(fleet):
-    version = next(_numbers)
-    fleet.settings["services"] = {"other": fleet.chat | {"port": PORTS["other"], "env": {"VERSION": str(version)}}}
-    fleet.deploy()
-    return version
+    def _wait_until_idle(self):
+        for host in self.fleet.boards:
+            eventually(lambda host=host: host.attempt(IS_IDLE).returncode == 0)
 
 
 def run(lab, folder, seeds):
-    """Yields a record of each sequence, and ends at the first that fails."""
-    with Fleet(lab, folder) as fleet:
-        fleet.add("orin-nano", "orin-nano")
-        other = deploy_other(fleet)
-        for seed in seeds:
-            record = {"scenario": "sequence", "seed": seed, "steps": [], "error": None}
-            try:
-                sequence = Sequence(fleet, seed, other)
-                steps = sequence.chance.randint(FEWEST_STEPS, MOST_STEPS)
-                for step in sequence.chance.choices(list(WEIGHTS), list(WEIGHTS.values()), k=steps):
-                    record["steps"].append(step)
-                    getattr(sequence, step)()
-                    sequence.check()
-                sequence.clear()
-                other = sequence.running[0]["other"]
-            except AssertionError:
-                yield record | {"error": traceback.format_exc()}
-                return
-            yield record
+    """Yields a record of each sequence. One that fails ends its fleet, and the next gets new boards."""
+    remaining = list(seeds)
+    while remaining:
+        with Fleet(lab, folder / f"from-{remaining[0]}" / "first") as fleet:
+            second, error = Second(Site(fleet)), None
+            while remaining and not error:
+                record = play(second, remaining.pop(0))
+                error = record["error"]
+                yield record
+
+
+def play(second, seed):
+    record, began = {"scenario": "sequence", "seed": seed, "steps": [], "error": None}, time.monotonic()
+    try:
+        sequence = Sequence(second, seed)
+        steps = sequence.chance.randint(FEWEST_STEPS, MOST_STEPS)
+        for step in sequence.chance.choices(list(WEIGHTS), list(WEIGHTS.values()), k=steps):
+            record["steps"].append(step)
+            getattr(sequence, step)()
+            sequence.check()
+        sequence.clear()
+    except AssertionError:
+        record["error"] = traceback.format_exc()
+    return record | {"seconds": round(time.monotonic() - began)}

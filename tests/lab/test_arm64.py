@@ -64,4 +64,4 @@ def test_real_llama_cpp(fleet):
 
 
 def test_power_cut_in_each_kind_of_work(lab, tmp_path):
-    assert [record["error"] for record in power_cuts.run(lab, tmp_path, range(4))] == [None] * 4
+    assert [record["error"] for record in power_cuts.run(lab, tmp_path, range(6))] == [None] * 6

@@ -6,6 +6,9 @@ import pytest
 
 from jetfleet.lab.content import standin_model
 from tests import toolchains
+from tests.faults.rollouts import Served
+from tests.lab.harness import eventually
+from tests.lab.test_endpoint import ask
 
 RELEASED, WITH_SHARED_CONTEXT = "bfa22dc", "f6faeab"
 
@@ -83,3 +86,54 @@ def test_rollback_of_the_released_version_is_not_undone(fleet):
         fleet.execute([toolchains.released(RELEASED), command, fleet.command("plan")[2], "--yes"])
     assert "has a deploy to undo" in fleet.jetfleet("rollback", "--yes", expect=1).stderr
     assert orin.environment()["VERSION"] == "1"
+
+
+def test_board_on_probation_goes_back_with_todays_key_and_is_left_alone_by_the_version_that_made_it(fleet, thor):
+    det = fleet.detector(unit={"RestartSec": "200ms"})
+    det["expose"] = {"port": 8443, "api_key": {"env": "KEY"}, "tls": False, "routes": ["/"]}
+    earlier = [toolchains.released(WITH_SHARED_CONTEXT), "deploy", "--yes", "--soak=0"]
+    for version in ("1", "2"):
+        det["env"]["VERSION"], fleet.env["KEY"] = version, f"key-{version}-4f9a"
+        fleet.execute([*earlier, fleet.command("plan")[2]])
+    assert thor.run("systemctl is-active jetfleet.probation") == "active"
+
+    fleet.settings["services"]["second"] = det | {"port": 8001, "expose": None}
+    fleet.deploy("--service", "second")
+    assert "newer" in fleet.execute([*earlier, fleet.command("plan")[2]], expect=1).output
+    for _ in range(3):
+        pid = eventually(lambda: thor.pid("det"))
+        thor.run(f"kill -KILL {pid}; while [ -e /proc/{pid} ]; do sleep 0.1; done")
+
+    def answer(key):
+        return thor.attempt(f"curl -sfm 20 -H 'x-api-key: {key}' 127.0.0.1:8443/").stdout
+
+    eventually(lambda: thor.version() == "1")
+    assert (answer("key-1-4f9a"), answer("key-2-4f9a")) == ("", "1")
+
+
+def test_fleet_with_an_endpoint_and_upkeep_moves_over_under_load_and_can_go_back(fleet):
+    served = Served(fleet, "thor", "thor")
+    fleet.settings["upkeep"] = {"every": 30}
+    first_model = served.chat["model"]
+    for _ in range(2):
+        fleet.execute(
+            [toolchains.released(WITH_SHARED_CONTEXT), "deploy", fleet.command("plan")[2], "--yes", "--soak=0"]
+        )
+        deployed = served.chat["model"]
+        served.change_model("Second")
+    served.chat["model"] = deployed
+    _, first_run = [each["run"] for each in json.loads(fleet.jetfleet("history").stdout)["runs"]]
+    lock, requests = pinned(fleet), [len(fleet.requests(board)) for board in served.boards]
+
+    with served.under_load(4, []) as load:
+        fleet.deploy()
+        assert set(fleet.plan().statuses.values()) == {"converged"}
+        fleet.jetfleet("rollback", "--yes", "--to", first_run)
+    assert load.failures == [] and load.sent > 0
+
+    listed = ask(served.address(served.server), "/v1/models", content=None)[1]["data"]
+    assert sorted(each["id"] for each in listed) == ["chat", first_model]
+    assert pinned(fleet) == lock and [len(fleet.requests(board)) for board in served.boards] == requests
+    board = served.boards[0]
+    board.run("systemctl stop jetfleet-chat; systemctl start jetfleet.upkeep")
+    eventually(board.answers)

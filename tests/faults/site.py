@@ -1,0 +1,151 @@
+"""Two boards behind an endpoint, the two inventories that share them, and what can be seen there from outside."""
+
+import http.client
+import json
+import ssl
+from contextlib import closing
+from dataclasses import dataclass, field
+
+from jetfleet.lab.content import standin_model
+from tests.lab.harness import Fleet
+
+MODELS = ("lab/First:Q4_K_M", "lab/Second:Q4_K_M")
+OTHERS_MODEL = "lab/Third:Q4_K_M"
+FLEET_KEY, OTHERS_KEY = "fleet-key-5c1d", "other-key-83aa"
+# The inventory names this secret while its deploy file names the real one.
+OVERRIDDEN = "overridden-secret-70be"
+ENDPOINT_PORT = 8080
+# Each running service with its environment, and each service's file of data with its owner.
+LOOK = """
+    for unit in $(systemctl list-units --state=running --no-legend --plain 'jetfleet-*' | cut -d' ' -f1); do
+        pid=$(systemctl show -p MainPID --value $unit)
+        echo service ${unit%.service} $(tr '\\0' '\\n' < /proc/$pid/environ | grep -E '^(VERSION|TOKEN|LLAMA_ARG_)')
+    done
+    for file in /var/lib/jetfleet-*/data; do echo data $(stat -c %U $file) $file $(cat $file); done
+"""
+
+
+@dataclass(frozen=True)
+class Release:
+    """The settings of a service, but for its name and its secrets."""
+
+    version: int
+    model: str = MODELS[0]
+    port: int = 8443
+    tls: str | bool = "auto"
+    parallel: int = 4
+    context: int = 2048
+    fault: dict = field(default_factory=dict, compare=False)
+    """The settings with which it fails its gate."""
+
+
+def key_of(generation):
+    return f"board-key-{generation}-e4"
+
+
+def token_of(generation):
+    return f"token-{generation}-b7"
+
+
+def ask(address, port, tls, key, model=None):
+    """The status and the body. With no model, it asks which there are."""
+    if tls:
+        connection = http.client.HTTPSConnection(address, port, timeout=60, context=ssl._create_unverified_context())
+    else:
+        connection = http.client.HTTPConnection(address, port, timeout=60)
+    request = {"model": model, "stream": True, "max_tokens": 2, "messages": [{"role": "user", "content": "Hello"}]}
+    headers = {"x-api-key": key, "Content-Type": "application/json"}
+    with closing(connection):
+        try:
+            if model:
+                connection.request("POST", "/v1/chat/completions", json.dumps(request), headers)
+            else:
+                connection.request("GET", "/v1/models", headers=headers)
+            response = connection.getresponse()
+            return response.status, response.read().decode()
+        except (OSError, http.client.HTTPException) as error:
+            return None, repr(error)
+
+
+def look(board):
+    """The environment of each running service, and a line about each file of data."""
+    services, data = {}, []
+    for line in board.attempt(LOOK).stdout.splitlines():
+        kind, _, rest = line.partition(" ")
+        if kind == "data":
+            data.append(rest)
+        else:
+            unit, *variables = rest.split()
+            services[unit.removeprefix("jetfleet-")] = dict(each.split("=", 1) for each in variables if "=" in each)
+    return services, data
+
+
+class Site:
+    """The first inventory has one service, whose name changes. The second has the service `other`."""
+
+    def __init__(self, fleet):
+        self.first = fleet
+        self.server, *self.boards = fleet.add("server", "orin-nano", "orin-nano", with_proxies=True)
+        for model in (*MODELS, OTHERS_MODEL):
+            fleet.lab.shelves.add_model(model.partition(":")[0], {"m-Q4_K_M.gguf": standin_model(seed=model)})
+        fleet.env |= {"FLEET_KEY": FLEET_KEY, "OTHERS_KEY": OTHERS_KEY, "OVERRIDDEN": OVERRIDDEN}
+        # Not below the first, or it would find that one's deploy file.
+        self.second = Fleet(fleet.lab, fleet.folder.with_name("second"))
+        self.second.env = fleet.env
+        for inventory in (self.first, self.second):
+            inventory.settings["services"] = {}
+            inventory.hosts.update({host.name: {"ansible_host": host.address} for host in fleet.boards})
+            endpoint = {"port": ENDPOINT_PORT, "api_key": {"env": "FLEET_KEY"}, "tls": "auto"}
+            inventory.on(self.server, endpoint=endpoint)
+
+    def write_first(self, name, release, generation, former_names, has_overrides, folder):
+        """`former_names` has the name that each board's data is under. A deploy file makes `folder`, if it is given."""
+        self.first.env |= {"KEY": key_of(generation), "TOKEN": token_of(generation)}
+        service = self._service(release, "KEY")
+        service["env"]["TOKEN"] = {"env": "TOKEN"}
+        lines = []
+        if has_overrides:
+            overrides = {
+                "model": release.model,
+                "env": {"TOKEN": {"env": "TOKEN"}},
+                "expose": {"api_key": {"env": "KEY"}},
+            }
+            lines.append(f"if host.name != {self.server.name!r}: jetson.service({name!r}, **{overrides!r})")
+            service["model"] = next(model for model in MODELS if model != release.model)
+            service["env"]["TOKEN"] = service["expose"]["api_key"] = {"env": "OVERRIDDEN"}
+        for board, former in zip(self.boards, former_names, strict=True):
+            renaming = {"renamed_from": former} if former != name else {}
+            self.first.on(board, services={name: service | renaming})
+        self._write_deploy_file(lines, folder)
+
+    def write_first_as_null(self, names, folder):
+        for board in self.boards:
+            self.first.on(board, services=dict.fromkeys(names))
+        self._write_deploy_file([], folder)
+
+    def write_second(self, release):
+        for board in self.boards:
+            self.second.on(board, services={"other": self._service(release, "OTHERS_KEY") | {"port": 8001}})
+
+    def ask_endpoint(self, model=None):
+        return ask(self.server.address, ENDPOINT_PORT, True, FLEET_KEY, model)
+
+    def _write_deploy_file(self, lines, folder):
+        if folder:
+            lines = [*lines, f"if host.name != {self.server.name!r}: files.directory({folder!r})"]
+        if lines:
+            self.first.deploy_file("\n".join([*lines, "jetson.converge()", ""]))
+        else:
+            (self.first.folder / "deploy.py").unlink(missing_ok=True)
+
+    def _service(self, release, key):
+        service = self.first.chat | {
+            "model": release.model,
+            "parallel": release.parallel,
+            "context": release.context,
+            "expose": {"port": release.port, "tls": release.tls, "api_key": {"env": key}},
+            **release.fault,
+        }
+        service["env"] = {"VERSION": str(release.version), **release.fault.get("env", {})}
+        service["unit"] = {"RestartSec": "200ms", **release.fault.get("unit", {})}
+        return service
