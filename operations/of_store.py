@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, NoReturn, TypeVar
 
@@ -16,6 +17,7 @@ from jetfleet.errors import HostError, InventoryError
 from jetfleet.jetson.platform import Platform
 from jetfleet.operations import whole
 from jetfleet.operations.operation import Declaration, Ensured, declaring
+from jetfleet.operations.resources.store import pinned
 from jetfleet.operations.resources.store.cmake import CMakeBuild, standard_flags
 from jetfleet.operations.resources.store.folder import StoredFolder
 from jetfleet.operations.resources.store.generated import Generated
@@ -266,7 +268,13 @@ def _named(
 
     def wants(context: Context) -> Iterator[Part]:
         yield from whole.parts(context)
-        yield Root(f"{whole.ROOTS}/{link}", make(context)) if present else NoRoot(f"{whole.ROOTS}/{link}")
+        if not present:
+            yield NoRoot(f"{whole.ROOTS}/{link}")
+            return
+        pins = context.pins.tracking()
+        folder = make(replace(context, pins=pins))
+        yield Root(f"{whole.ROOTS}/{link}", folder)
+        yield pinned.guard_root(f"{whole.ROOTS}/{link}", f"{kind} {name}", None, folder, pins)
 
     task = Task(f"jetfleet {kind} {name}", settings, wants, scope, pins_by_board=present and kind == "image")
     return declaration.add(task, make if present else _absent)

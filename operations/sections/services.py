@@ -26,6 +26,7 @@ from jetfleet.operations.runtimes import grants
 from jetfleet.operations.runtimes.base import Runtime
 from jetfleet.operations.sections import budgeting
 from jetfleet.operations.sections.base import Section
+from jetfleet.operations.sections.pinning import Pinning
 
 
 class Services(Section[dict[str, Runtime]]):
@@ -76,17 +77,20 @@ def _within(own: dict[str, Runtime], context: Context, now: Standings, budget: B
             yield Reboot(context.flags.reboot, waiting=tuple(own))
             return
 
+    pinning = Pinning(context, own)
+
     def together(parts: list[Resource | Release]) -> Iterator[Part]:
         for resource in (part for part in parts if isinstance(part, Resource)):
             yield replace(resource, check_memory=check) if isinstance(resource, Pending) else resource
-        releases = [grants.granted(part, context) for part in parts if isinstance(part, Release)]
+        releases = [grants.granted(part, pinning.contexts[part.service]) for part in parts if isinstance(part, Release)]
         releases = [replace(release, needs=(*release.needs, *_needs(context))) for release in releases]
-        yield from link.beside(wanted.service_set(context, releases, now, budget, check), context, is_deploy=True)
+        switching = wanted.service_set(context, releases, now, budget, check)
+        yield from link.beside(pinning.guarded(switching), context, is_deploy=True)
 
     for name in own:
         yield from grants.prerequisites(context.named(name))
     yield NoObstacles(services=tuple(own))
-    yield from _when_known([part for name in own for part in own[name].resources(context.named(name))], together)
+    yield from _when_known([part for name in own for part in own[name].resources(pinning.contexts[name])], together)
 
 
 def _beyond_training(name: str, demand: Demand) -> list[str]:

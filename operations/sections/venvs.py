@@ -1,9 +1,10 @@
 from collections.abc import Iterator
+from dataclasses import replace
 
 from jetfleet.engine.context import Context
 from jetfleet.engine.report import Notes
 from jetfleet.engine.resource import Later, Part
-from jetfleet.operations.resources.store import root
+from jetfleet.operations.resources.store import pinned, root
 from jetfleet.operations.resources.store.root import NoRoot, Root
 from jetfleet.operations.runtimes.python import named_venv
 from jetfleet.operations.sections.base import Section
@@ -13,7 +14,10 @@ from jetfleet.settings.python import VenvSettings
 class Venvs(Section[dict[str, VenvSettings]]):
     def resources(self, wanted: dict[str, VenvSettings], context: Context) -> Iterator[Part]:
         for name in (name for name in wanted if context.scope.covers("venvs", name)):
-            yield Root(f"venvs/{name}", named_venv(context.named(name), wanted[name]))
+            own = replace(context, name=name, pins=context.pins.tracking())
+            venv = named_venv(own, wanted[name])
+            yield Root(f"venvs/{name}", venv)
+            yield pinned.guard_root(f"venvs/{name}", f"venv {name}", name, venv, own.pins)
         for name in (name for name in context.settings.removed.venvs if context.scope.covers("venvs", name)):
             yield NoRoot(f"venvs/{name}")
 

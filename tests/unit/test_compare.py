@@ -33,6 +33,7 @@ from jetfleet.operations.resources.store.folder import FoundFolder
 from jetfleet.operations.resources.store.image import RegistryImage
 from jetfleet.operations.resources.store.leftovers import NoLeftovers
 from jetfleet.operations.resources.store.model import ModelFiles
+from jetfleet.operations.resources.store.pinned import StoredPins
 from jetfleet.operations.resources.store.root import NoRoot, Root
 from jetfleet.operations.resources.store.trees import Links, Tree
 from jetfleet.operations.resources.store.venv import Venv
@@ -90,6 +91,7 @@ WELL, NEW = found.service(LIVE), found.service(LIVE, record=None, unit_file=None
 KEPT = {"settings": {"every": 9}, "kept": {}, "troubles": []}
 ENDPOINT, NO_ENDPOINTS = Endpoint(LISTENER), Endpoints(Peers())
 CASES = [
+    (StoredPins((["models/1"],), ({},)), None, []),
     (Packages(("a", "b")), [], []),
     (Packages(("a", "b")), ["b"], ["+ packages not installed: b"]),
     (User("u", ("video",)), {"ours": True, "groups": ["video", "audio"]}, []),
