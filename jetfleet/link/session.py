@@ -27,8 +27,8 @@ A = TypeVar("A")
 R = TypeVar("R")
 
 LOADER = (
-    "import json,sys,zlib;print(*%r,end='',flush=True);i=sys.stdin.buffer;code=i.read(int(i.readline()));"
-    + device_code.START
+    "import json,os,sys,zlib;print(*%r,end='',flush=True);"
+    "sys.stdin=open(os.dup(0));i=sys.stdin.buffer;code=i.read(int(i.readline()));" + device_code.START
 ) % (READY.decode().split(), name_of(server.serve))
 PYTHON = shlex.join(["env", "LC_ALL=C.UTF-8", "/usr/bin/python3", "-IBc", LOADER])
 SCRIPT = f'[ "$(id -u)" = 0 ] && exec {PYTHON} 2>&1; exec sudo -kSp {shlex.quote(PROMPT.decode())} {PYTHON} 2>&1'

@@ -14,7 +14,7 @@ SOURCES = {
 }
 SOURCES["jetfleet.plugin.device"] = (TOP.resolve().parents[1] / "jetfleet/plugin/device.py").read_text("utf-8")
 LOADER = (
-    "import json,sys;s=json.loads(sys.stdin.buffer.readline().decode());m={};"
+    "import json,os,sys;sys.stdin=open(os.dup(0));s=json.loads(sys.stdin.buffer.readline().decode());m={};"
     "exec(s['%s.core.boot'],m);m['start'](s,'%s.core.server:serve')" % (NAME, NAME)
 )
 

@@ -8,8 +8,11 @@ import json
 import os
 import queue
 import signal
+import socket
 import sys
 import threading
+from contextlib import suppress
+from typing import BinaryIO
 
 from . import calls, secrets_seen
 from .calls import Call
@@ -17,6 +20,9 @@ from .errors import explain
 from .typed import Json
 
 SILENCE_LIMIT = 45
+JOURNAL = "/run/systemd/journal/stdout"
+# journald's header for a stream: a name, no unit, the priority "info", and four switches that are off.
+JOURNAL_HEADER = b"jetfleet\n\n6\n0\n0\n0\n0\n"
 
 _writing = threading.Lock()
 
@@ -24,28 +30,48 @@ _writing = threading.Lock()
 def serve() -> None:
     os.umask(0o022)
     secrets_seen.load()
+    link = open(os.dup(1), "wb")  # noqa: SIM115
+    _free_standard_streams()
     requests: "queue.Queue[Call]" = queue.Queue()
-    threading.Thread(target=_listen, args=(requests,), daemon=True).start()
+    threading.Thread(target=_listen, args=(requests, link), daemon=True).start()
     while True:
         request = requests.get()
         try:
             result = calls.run(request)
-        except Exception as error:
-            _send({"error": explain(error)})
-        else:
             if isinstance(result, bytes):
-                _send({"bytes": len(result)}, result)
+                _send(link, {"bytes": len(result)}, result)
             else:
-                _send({"result": result})
+                _send(link, {"result": result})
+        except Exception as error:
+            _send(link, {"error": explain(error)})
 
 
-def _send(message: Json, payload: bytes = b"") -> None:
+def _free_standard_streams() -> None:
+    """A function has the streams that it would have in a job: no input, and its output in the journal.
+
+    The loader has made `sys.stdin` a duplicate of the link, so requests go on arriving there.
+    """
+    with open(os.devnull, "r+b") as nothing:
+        for stream in (0, 1, 2):
+            os.dup2(nothing.fileno(), stream)
+    with suppress(OSError), socket.socket(socket.AF_UNIX) as journal:
+        journal.settimeout(1)
+        journal.connect(JOURNAL)
+        journal.sendall(JOURNAL_HEADER)
+        journal.setblocking(True)
+        for stream in (1, 2):
+            os.dup2(journal.fileno(), stream)
+    # This process ends with no flush, so no line may wait in a buffer.
+    sys.stdout = open(1, "w", buffering=1, errors="backslashreplace", closefd=False)  # noqa: SIM115
+
+
+def _send(link: BinaryIO, message: Json, payload: bytes = b"") -> None:
     with _writing:
-        sys.stdout.buffer.write(json.dumps(message).encode() + b"\n" + payload)
-        sys.stdout.buffer.flush()
+        link.write(json.dumps(message).encode() + b"\n" + payload)
+        link.flush()
 
 
-def _listen(requests: "queue.Queue[Call]") -> None:
+def _listen(requests: "queue.Queue[Call]", link: BinaryIO) -> None:
     try:
         while True:
             # A cut link closes nothing. The alarm ends this process, and with it the hold on the device's lock.
@@ -56,7 +82,7 @@ def _listen(requests: "queue.Queue[Call]") -> None:
             if "function" in request:
                 requests.put(request)
             elif not _writing.locked():  # a reply under way is sign of life enough
-                _send({})
+                _send(link, {})
     finally:
         os._exit(0)
 
