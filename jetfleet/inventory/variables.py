@@ -96,9 +96,22 @@ class Variables:
         for key, written in value.items():
             if (item := self.resolved(written, value.places[key])) is not OMIT:
                 mapping[key], mapping.places[key] = item, value.places[key]
-                # Nobody means to remove a service by leaving a variable blank.
-                mapping.blank.update([key] if item is None and (key in value.blank or written is not None) else [])
+                if item is None and (key in value.blank or self._names_a_blank(written)):
+                    mapping.blank.add(key)
+                elif item is None and (key in value.null_by_template or written is not None):
+                    mapping.null_by_template.add(key)
         return mapping
+
+    def _names_a_blank(self, written: object) -> bool:
+        """Whether it is `{{ a.b }}`, and that variable was left blank."""
+        match = ONE_VARIABLE.fullmatch(written.text) if isinstance(written, Template) else None
+        if not match:
+            return False
+        *above, last = names = match[1].split(".")
+        holder = next((layer for layer in reversed(self.layers) if names[0] in layer), None)
+        for name in above:
+            holder = holder.get(name) if isinstance(holder, Located) else None
+        return isinstance(holder, Located) and (last in holder.blank or self._names_a_blank(holder.get(last)))
 
     def as_ansible_has(self, value: Any, place: str) -> Any:
         """With Ansible's types. A mapping stays lazy."""

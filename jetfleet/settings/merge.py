@@ -21,11 +21,15 @@ class Located(dict[str, Any]):
     def __init__(self) -> None:
         self.places: dict[str, str] = {}
         self.blank: set[str] = set()
+        self.null_by_template: set[str] = set()
+        """The keys whose template has given null."""
 
     def take(self, key: str, source: "Located") -> None:
         self[key], self.places[key] = source[key], source.places[key]
         self.blank.discard(key)
         self.blank.update(source.blank & {key})
+        self.null_by_template.discard(key)
+        self.null_by_template.update(source.null_by_template & {key})
 
 
 @dataclass(frozen=True)
@@ -51,8 +55,12 @@ def _merge_into(merged: Located, layer: Mapping[str, Any], layer_place: str, pat
     for key, value in layer.items():
         place = layer.places[key] if isinstance(layer, Located) else layer_place
         if value is None:
-            _remove(merged, (*path, key), place, is_blank=isinstance(layer, Located) and key in layer.blank)
+            if isinstance(layer, Located):
+                _require_meant(layer, merged, (*path, key))
+            _remove(merged, (*path, key), place)
             continue
+        if isinstance(value, list):
+            _refuse_blanks(value)
         # What could not be read may hold settings that this mapping was meant to add to.
         is_unknown = isinstance(merged.get(key), Unreadable | Concealed)
         if is_unknown and isinstance(value, Mapping) and not _is_secret(value, (*path, key)):
@@ -71,25 +79,57 @@ def _is_secret(value: Mapping[str, Any], path: tuple[str, ...]) -> bool:
     return not is_entry and any(isinstance(value.get(way), str | list) for way in ("env", "file", "command"))
 
 
-def _remove(merged: Located, path: tuple[str, ...], place: str, is_blank: bool) -> None:
-    """Silence leaves on a board what is there, so a null for such a thing has to be kept."""
-    key, is_section = path[-1], path[1:] in [(name,) for name in SECTIONS]
+def _is_section(path: tuple[str, ...]) -> bool:
+    return len(path) == 2 and path[1] in SECTIONS
+
+
+def _is_on_the_board(path: tuple[str, ...]) -> bool:
     # A key that jetfleet does not know is a plugin's section.
-    is_whole = path[:-1] == (KEY,) and (key in WHOLE or key not in HostSettings.model_fields)
-    is_on_the_board = is_whole or (len(path) == 3 and path[1] in SECTIONS)
-    if is_blank and merged.get(key) is not None:
+    is_whole = path[:-1] == (KEY,) and (path[-1] in WHOLE or path[-1] not in HostSettings.model_fields)
+    return is_whole or (len(path) == 3 and path[1] in SECTIONS)
+
+
+def _require_meant(layer: Located, merged: Located, path: tuple[str, ...]) -> None:
+    """A blank is never taken for a null. A template's null is, unless it would remove something."""
+    key = path[-1]
+    if key not in layer.blank and key not in layer.null_by_template:
+        return
+    if merged.get(key) is not None:
         raise InventoryError(
-            f"{place}: {key} is left blank, and {merged.places[key]} sets it.\n"
+            f"{layer.places[key]}: {key} is left blank, and {merged.places[key]} sets it.\n"
             f"Write `{key}: null` to remove it, or delete the line to keep it."
         )
-    if is_blank and (is_section or is_on_the_board):
+    if _is_section(path) or _is_on_the_board(path):
         raise InventoryError(
-            f"{place}: {key} is left blank.\n"
+            f"{layer.places[key]}: {key} is left blank.\n"
             f"Indent what belongs to it, delete the line, or write `{key}: null` if it is to be removed."
         )
-    if is_section and isinstance(merged.get(key), Located):
+    if key in layer.blank:
+        raise _left_blank(layer, key)
+
+
+def _refuse_blanks(value: object) -> None:
+    """The mappings in a list are not merged, so they are checked here."""
+    if isinstance(value, Located) and value.blank:
+        raise _left_blank(value, min(value.blank))
+    if isinstance(value, list | Located):
+        for item in value.values() if isinstance(value, Located) else value:
+            _refuse_blanks(item)
+
+
+def _left_blank(layer: Located, key: str) -> InventoryError:
+    return InventoryError(
+        f"{layer.places[key]}: {key} is left blank.\n"
+        f'Give it a value, write `{key}: ""` for an empty text, or delete the line to leave it unset.'
+    )
+
+
+def _remove(merged: Located, path: tuple[str, ...], place: str) -> None:
+    """Silence leaves on a board what is there, so a null for such a thing has to be kept."""
+    key = path[-1]
+    if _is_section(path) and isinstance(merged.get(key), Located):
         merged[key].update(dict.fromkeys(merged[key]))
-    elif is_on_the_board:
+    elif _is_on_the_board(path):
         merged[key], merged.places[key] = None, place
     else:
         merged.pop(key, None)
@@ -97,10 +137,13 @@ def _remove(merged: Located, path: tuple[str, ...], place: str, is_blank: bool) 
 
 def place_of(merged: Located, path: Sequence[Any]) -> str:
     """Of the deepest key along the path that exists."""
-    node, place = merged, ""
+    node: object = merged
+    place = ""
     for key in path:
         if isinstance(node, Located) and key in node:
             node, place = node[key], node.places[key]
+        elif isinstance(node, list) and isinstance(key, int) and key < len(node):
+            node = node[key]
     return place
 
 

@@ -1,7 +1,7 @@
 """From merged inventory data to typed settings, or to errors that say where and how to fix them."""
 
 import difflib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property, reduce
 from operator import or_
 from pathlib import Path
@@ -18,6 +18,7 @@ from jetfleet.settings.secrets import Concealed
 from jetfleet.settings.values import Options
 
 M = TypeVar("M", bound=BaseModel)
+Schema = dict[str, Any]
 
 WANTED = {
     "dict_type": "a mapping of keys to values",
@@ -50,7 +51,8 @@ class Checker(Generic[M]):
         try:
             return self.model.model_validate(data[key], context={"folder": folder})
         except ValidationError as error:
-            raise InventoryError("\n".join(self._explain(problem, data, key) for problem in error.errors())) from None
+            problems = _without_echoes(error.errors())
+            raise InventoryError("\n".join(self._explain(problem, data, key) for problem in problems)) from None
 
     def _explain(self, error: ErrorDetails, data: Located, key: str) -> str:
         parts = list(error["loc"])
@@ -58,7 +60,8 @@ class Checker(Generic[M]):
         path = [key, *(part for part in parts if not str(part).startswith("["))]
         if error["type"].startswith("union_tag"):
             path.append("runtime")
-        return f"{place_of(data, path)}: {'.'.join(map(str, path))} {self._complaint(error, path, runtime)}"
+        typed = _as_typed(data, path)
+        return f"{place_of(data, typed)}: {'.'.join(map(str, typed))} {self._complaint(error, path, runtime)}"
 
     def _complaint(self, error: ErrorDetails, path: list[Any], runtime: object) -> str:
         kind, context, found = error["type"], error.get("ctx", {}), error["input"]
@@ -89,22 +92,22 @@ class Checker(Generic[M]):
         return self.model.model_json_schema()
 
     def _keys_at(self, path: list[Any], runtime: object) -> list[str]:
-        schema = self._schema
-
-        def section(node: dict[str, Any]) -> dict[str, Any]:
-            if "discriminator" in node:
-                return section({"$ref": node["discriminator"]["mapping"][runtime]})
-            if "$ref" in node:
-                return section(schema["$defs"][node["$ref"].rpartition("/")[2]])
-            options = [option for option in node.get("anyOf", node.get("oneOf", [])) if "$ref" in option]
-            return section(options[0]) if options else node
-
-        node = schema
+        nodes = list(self._forms(self._schema, runtime))
         for key in path:
-            node = section(
-                node["properties"][key] if "properties" in node else node.get("items") or node["additionalProperties"]
-            )
-        return list(node["properties"])
+            nodes = [form for node in nodes for inner in _inside(node, key) for form in self._forms(inner, runtime)]
+        return list(dict.fromkeys(name for node in nodes for name in node.get("properties", ())))
+
+    def _forms(self, node: Schema, runtime: object) -> Iterator[Schema]:
+        """The shapes that a value may have. The entry of a list is among them, as it may stand for its list."""
+        if "discriminator" in node and runtime in node["discriminator"]["mapping"]:
+            options = [{"$ref": node["discriminator"]["mapping"][runtime]}]
+        elif "$ref" in node:
+            options = [self._schema["$defs"][node["$ref"].rpartition("/")[2]]]
+        else:
+            yield node
+            options = [*node.get("anyOf", ()), *node.get("oneOf", ()), *([node["items"]] if "items" in node else [])]
+        for option in options:
+            yield from self._forms(option, runtime)
 
 
 class Parser(Checker[Settings]):
@@ -124,6 +127,39 @@ class Parser(Checker[Settings]):
         if signature not in self._parsed:
             self._parsed[signature] = self.check(data, KEY, folder)
         return self._parsed[signature]
+
+
+def _inside(node: Schema, key: str | int) -> list[Schema]:
+    """The schemas that may describe the value at this key or index."""
+    if isinstance(key, int):
+        return [node]
+    if key in node.get("properties", ()):
+        return [node["properties"][key]]
+    others = [node.get("additionalProperties"), *node.get("patternProperties", {}).values()]
+    return [other for other in others if isinstance(other, dict)]
+
+
+def _without_echoes(problems: list[ErrorDetails]) -> list[ErrorDetails]:
+    """pydantic also calls a list too short when its only entry is wrong."""
+    above = {problem["loc"][:depth] for problem in problems for depth in range(len(problem["loc"]))}
+    return [problem for problem in problems if not (problem["type"] == "too_short" and problem["loc"] in above)]
+
+
+def _as_typed(data: Located, path: list[Any]) -> list[Any]:
+    """A single value that stands for a list has an index in pydantic's path, and none in the inventory."""
+    node: Any = data
+    typed = []
+    for key in path:
+        if isinstance(node, list) and isinstance(key, int):
+            node = node[key] if key < len(node) else None
+        elif isinstance(node, Mapping) and key in node:
+            node = node[key]
+        elif key == 0:
+            continue
+        else:
+            node = None
+        typed.append(key)
+    return typed
 
 
 def _why_not(secret: Concealed) -> str:

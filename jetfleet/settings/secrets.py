@@ -1,6 +1,7 @@
 """Secrets: values that the settings point at, and that nothing may show."""
 
 import os
+import re
 import shlex
 import subprocess
 from collections.abc import Callable, Collection
@@ -14,7 +15,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from jetfleet.errors import InventoryError
 from jetfleet.once import once
-from jetfleet.settings.values import CONTROL_CHARACTER, Options, Text, VariableName, Words
+from jetfleet.settings.values import CONTROL_CHARACTER, VARIABLE_NAME, Options, Text, VariableName, Words
 
 COMMAND_SECONDS = 120
 WAYS = "{env: NAME}, {file: PATH}, {command: [WORDS]} or a vault value"
@@ -53,9 +54,13 @@ class Secret(Options):
     @model_validator(mode="before")
     @classmethod
     def _not_the_value_itself(cls, value: Any) -> object:
-        if not isinstance(value, dict | Concealed):
+        """Its errors show nothing of what was written, which may be the secret."""
+        given = value if isinstance(value, dict) else {"vault": value}
+        if value is None or not isinstance(given.get("vault"), Concealed | None):
             raise ValueError(f"is a secret, so it is not written here. Use {WAYS}")
-        return value if isinstance(value, dict) else {"vault": value}
+        if isinstance(name := given.get("env"), str) and not re.fullmatch(VARIABLE_NAME, name):
+            raise ValueError("has an env that is no variable name. Give the name of the variable, and not its value")
+        return given
 
     @model_validator(mode="after")
     def _one_place(self) -> "Secret":

@@ -61,7 +61,7 @@ class Options(BaseModel):
         return self._folder / os.path.expanduser(path)
 
     def require_path(self, key: str, path: str) -> None:
-        if not self.beside_inventory(path).exists():
+        if not os.path.exists(self.beside_inventory(path)):
             raise ValueError(f"has {key} {path}, which is not there. Paths are relative to the inventory")
 
     def require_one_of(self, *names: str) -> None:
@@ -168,7 +168,8 @@ Size = Annotated[int, BeforeValidator(_bytes, int | str)]
 Sha256 = Annotated[Text, AfterValidator(str.lower), matching("[0-9a-f]{64}", "a sha256 of 64 hexadecimal digits")]
 AptPackage = Annotated[Text, matching(r"[a-z0-9][a-z0-9+.-]*[a-z0-9+]", "the name of an apt package")]
 CMakeFlag = Annotated[Text, matching(r"-D[\w:]+=.*", "a flag such as -DGGML_CUDA_NO_VMM=OFF")]
-VariableName = Annotated[Text, matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable name: letters, digits and _")]
+VARIABLE_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
+VariableName = Annotated[Text, matching(VARIABLE_NAME, "a variable name: letters, digits and _")]
 
 
 def _words(value: object) -> object:

@@ -1,5 +1,6 @@
 """The second file of a vision model."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -17,7 +18,7 @@ def _parsed(value: object, info: ValidationInfo) -> Model | bool:
     model, folder = (info.data or {}).get("model"), (info.context or {}).get("folder", Path())
     if str(value).lower() in SWITCHES:
         return SWITCHES[str(value).lower()]
-    is_bare = isinstance(value, str) and "/" not in value and not (folder / value).exists()
+    is_bare = isinstance(value, str) and "/" not in value and not os.path.exists(folder / value)
     if is_bare and isinstance(model, Model) and model.repo:
         if "mmproj" not in str(value).lower() and not str(value).lower().endswith(".gguf"):
             raise ValueError(f"is {value!r}; wanted the projector's file, such as mmproj-F16.gguf")
