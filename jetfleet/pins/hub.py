@@ -3,8 +3,8 @@
 import hashlib
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -37,6 +37,17 @@ class Repository:
                 facts["is_the_only_one"] = True
             facts["projector"] = self._projector(files[0].path)
             return Pin(commit=self._info.sha, files=files, facts=facts | self._other_sizes())
+
+    def facts_of(self, pin: Pin) -> dict[str, Any]:
+        """For a GGUF that an earlier jetfleet has pinned. The answer is empty if the hub cannot be reached."""
+        model = pin.files[0].path
+        url = hf_hub_url(self.name, model, revision=pin.commit, endpoint=self.endpoint)
+        facts = shapes.of_header_at(url, self.token)
+        if facts and "projector" not in pin.facts:
+            with suppress(InventoryError), self._explained():
+                names = replace(self, revision=str(pin.commit))._names
+                facts["lacks_its_projector"] = gguf_names.projector_for(model, names) is not None
+        return facts
 
     def checkpoint(self) -> Pin:
         with self._explained():
