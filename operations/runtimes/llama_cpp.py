@@ -34,9 +34,6 @@ NO_TOOLS = (
     "service {service} will ignore the tools of a request, as its model's chat template has no place for them. "
     "If clients call tools, choose another model."
 )
-EMBEDDING = ("--embedding", "--embeddings", "LLAMA_ARG_EMBEDDINGS")
-OWN_PROJECTOR = ("-mm", "--mmproj", "--no-mmproj", "LLAMA_ARG_MMPROJ")
-PROJECTOR_ON_CPU = ("--no-mmproj-offload", "LLAMA_ARG_MMPROJ_OFFLOAD")
 PARTLY_ON_GPU: GpuProof = ON_GPU | {"proof": [r"offloaded [1-9]\d*/\d+ layers to GPU", ON_GPU["proof"][1]]}
 USE_INSTEAD = {
     **dict.fromkeys(("--host", "LLAMA_ARG_HOST"), ON_LOOPBACK),
@@ -49,6 +46,10 @@ USE_INSTEAD = {
     ),
     **dict.fromkeys(
         ("-m", "--model", "-hf", "-hfr", "--hf-repo", "-mu", "--model-url", "LLAMA_ARG_MODEL"), "set model"
+    ),
+    **dict.fromkeys(
+        ("--embedding", "--embeddings", "LLAMA_ARG_EMBEDDINGS"),
+        "set task: embeddings in its place, and give chat a service of its own",
     ),
     "--api-key": IN_PLAIN_SIGHT,
     **dict.fromkeys(("-hft", "--hf-token"), "it would show in process lists; set hf_token"),
@@ -84,12 +85,11 @@ class LlamaCpp(OnLlamaCpp, WithSlots):
         return self
 
     def api(self) -> Api:
-        routes = ROUTES_OF_TASK.get(self.task) or (*ROUTES, *["/v1/embeddings"] * self._is_given(*EMBEDDING))
         return Api(
             self.model.name,
             self.context,
             headers=self.key_headers(),
-            routes=routes,
+            routes=ROUTES_OF_TASK.get(self.task) or ROUTES,
             task=self.task,
             metrics="/metrics",
         )
@@ -107,12 +107,9 @@ class LlamaCpp(OnLlamaCpp, WithSlots):
     def _context(self, facts: Mapping[str, Any]) -> int:
         return min(self.context, self.given.longest_context(facts.get("context")) or self.context)
 
-    def _is_given(self, *names: str) -> bool:
-        return any(word in names for word in (*(arg.replace("_", "-") for arg in self.args), *self.env))
-
     @property
     def _wanted_projector(self) -> Model | bool:
-        is_unasked = self.mmproj is True and (self.task != "chat" or self._is_given(*OWN_PROJECTOR))
+        is_unasked = self.mmproj is True and (self.task != "chat" or self.given.has(options.PROJECTOR))
         return False if is_unasked else self.mmproj
 
     def _drafting(self, context: Context) -> Drafting:
@@ -196,7 +193,7 @@ class LlamaCpp(OnLlamaCpp, WithSlots):
             return None
         if self.given.text(options.GPU_LAYERS):
             return PARTLY_ON_GPU
-        if has_projector and not self._is_given(*PROJECTOR_ON_CPU):
+        if has_projector and not self.given.has(options.PROJECTOR_ON_CPU):
             return ON_GPU | {"proof": [*ON_GPU["proof"], "using CUDA0 backend"]}
         return ON_GPU
 

@@ -26,6 +26,8 @@ DRAFT_TOKENS = Option("LLAMA_ARG_SPEC_DRAFT_N_MAX", "--spec-draft-n-max")
 POOLING = Option("LLAMA_ARG_POOLING", "--pooling")
 TEMPLATE = Option("LLAMA_ARG_CHAT_TEMPLATE", "--chat-template")
 TEMPLATE_FILE = Option("LLAMA_ARG_CHAT_TEMPLATE_FILE", "--chat-template-file")
+PROJECTOR = Option("LLAMA_ARG_MMPROJ", "-mm --mmproj --no-mmproj")
+PROJECTOR_ON_CPU = Option("LLAMA_ARG_MMPROJ_OFFLOAD", "--no-mmproj-offload", is_switch=True)
 ROPE_SCALING = Option("LLAMA_ARG_ROPE_SCALING_TYPE", "--rope-scaling")
 ROPE_SCALE = Option("LLAMA_ARG_ROPE_SCALE", "--rope-scale")
 ROPE_FREQUENCY_SCALE = Option("LLAMA_ARG_ROPE_FREQ_SCALE", "--rope-freq-scale")
@@ -45,6 +47,10 @@ class GivenOptions:
             if word.replace("_", "-") in option.flags.split():
                 found = "1" if option.is_switch else following
         return found if isinstance(found, str) else None
+
+    def has(self, option: Option) -> bool:
+        """Whether it is given at all, even as a secret."""
+        return option.variable in self.env or self.text(option) is not None
 
     def is_on(self, option: Option) -> bool:
         return self.text(option) in ("1", "on", "true", "enabled")
