@@ -12,6 +12,10 @@ from jetfleet.inventory.vault import NoPassword, Vault
 from jetfleet.settings.merge import Located
 
 EXTENSIONS = ("", ".yml", ".yaml", ".json")
+WHY_IT_IS_NEEDED = (
+    "Nothing is changed without it, because the file may hold these hosts' settings or logins. If it holds neither, "
+    "you can also move it out of the inventory's variables, and name it in your playbook's vars_files."
+)
 
 
 class Unopened(Located):
@@ -56,4 +60,4 @@ class VarsFolder:
             if path.stem != "vault":
                 raise
             logging.getLogger("pyinfra").warning(f"{path} is not read, as there is no vault password.")
-            yield Unopened(str(error))
+            yield Unopened(f"{error}\n{WHY_IT_IS_NEEDED}")
