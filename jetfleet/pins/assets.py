@@ -26,5 +26,5 @@ def blob(pins: Pins, asset: Asset, settings: Settings) -> Blob:
         return models.file_on_hub(pins, Checkpoint(repo=asset.repo, revision=asset.revision), str(asset.file), settings)
     path = asset.beside_inventory(str(asset.file))
     if path.resolve() in {each.resolve() for each in pins.private}:
-        raise InventoryError(f"{path} is a secret, and every user of a board can read an asset. Give it in env.")
+        raise InventoryError(f"{path} is a secret, and an asset is not masked or rotated as one. Give it in env.")
     return Blob(path.name, cache.sha256_of(path), path.stat().st_size, local=path)

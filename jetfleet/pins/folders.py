@@ -5,46 +5,62 @@ import os
 import stat
 import tarfile
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from itertools import islice
 from pathlib import Path
 
 from jetfleet import cache
 from jetfleet.errors import InventoryError
 from jetfleet.files.helper.core.errors import Failure
-from jetfleet.pins import programs
+from jetfleet.pins import held_back, programs
+from jetfleet.pins.held_back import Reason
 from jetfleet.pins.origins import Blob
 from jetfleet.text import fingerprint
 
 MAX_FILES = 50_000
-# These hold passwords and keys, whichever inventory they belong to.
-NEVER = ("group_data", "group_vars", "host_data", "host_vars", ".ssh")
-LEFT_OUT = (".env", ".env.*", ".venv", "/venv", "__pycache__", "*.pyc", ".*_cache", ".DS_Store", "*.swp", "*~")
+LEFT_OUT = (*held_back.ENV_FILES, *held_back.CLUTTER)
+# The board has no use for these, and they are too common to be worth a warning.
+NOT_WORTH_NAMING = (".git", "__pycache__")
 LARGE = 1 << 20
 
 
 def pack(folder: Path, private: Iterable[Path], include: Sequence[str] = ()) -> Blob:
     """`private` names files and folders that must stay behind, should they be inside, whatever `include` says."""
+    return _pack(folder, private, include, _files, Reason.IGNORED)
+
+
+def pack_asset(folder: Path, private: Iterable[Path], include: Sequence[str]) -> Blob:
+    """Weights are usually kept out of git and are still meant to be sent, so git's rules alone hold nothing back."""
+    return _pack(folder, private, include, _files_of_asset, Reason.SECRET)
+
+
+def _pack(
+    folder: Path, private: Iterable[Path], include: Sequence[str], choose: Callable[[Path], set[Path]], why_not: Reason
+) -> Blob:
     if not folder.is_dir():
         raise InventoryError(f"{folder} is not a folder. Paths are relative to the inventory.")
-    inside = [path.resolve() for path in private if path.resolve().is_relative_to(folder)]
-    if folder in inside:
+    named = {path.resolve() for path in private if path.resolve().is_relative_to(folder)}
+    if folder in named:
         raise InventoryError(
             f"{folder} holds the inventory, which must not be copied to the boards.\n"
             "Move the inventory, or the application, into a folder of its own."
         )
     try:
-        wanted = _files(folder) | (
-            _listed(folder, "--ignored", *(f"-x{name}" for name in include)) if include else set()
-        )
-        paths = [path for path in wanted if not _is_private(path, folder, inside)]
+        wanted = choose(folder) | _matching(folder, include)
+        closed = {each for each in _folders_of(wanted, folder) if held_back.is_private_folder(each, include)}
+        barred = dict.fromkeys(closed, Reason.PRIVATE_FOLDER) | dict.fromkeys(named, Reason.NAMED)
+        paths = {path for path in wanted if barred.keys().isdisjoint((path, *path.parents))}
+        left_out = defaultdict[Reason, list[str]](list)
+        for path in sorted(_left_out(folder, paths, barred.keys())):
+            reason = barred.get(path) or _usual_reason(path) or why_not
+            left_out[reason].append(path.relative_to(folder).as_posix())
         if not 0 < len(paths) <= MAX_FILES:
-            raise InventoryError(f"{folder} has {len(paths):,} files that git would keep; wanted 1 to {MAX_FILES:,}.")
-        sent = {*wanted, *(parent for path in wanted for parent in path.parents)}
-        left_out = sorted(path.relative_to(folder).as_posix() for path in _left_out(folder, sent))
-        return replace(_archive(folder, sorted(paths)), ignored=tuple(left_out))
+            raise InventoryError(f"{folder} has {len(paths):,} files to send; wanted 1 to {MAX_FILES:,}.")
+        return replace(_archive(folder, sorted(paths)), left_out=dict(left_out))
     except (Failure, OSError) as error:
         raise InventoryError(f"{folder} cannot be read: {error}") from None
 
@@ -64,6 +80,17 @@ def _files(folder: Path) -> set[Path]:
         parent / ".gitignore" for parent in reversed(folder.parents) if parent.is_relative_to(str(_top_of(folder)))
     ]
     return _listed(folder, *rules, *(f"--exclude-from={file}" for file in above if file.is_file()))
+
+
+def _files_of_asset(folder: Path) -> set[Path]:
+    is_ignored_whole = not _ignored_in(folder).isdisjoint((folder, *folder.parents))
+    kept_by_git = set() if is_ignored_whole else _files(folder)
+    files = _matching(folder, ["*"]) - _matching(folder, LEFT_OUT)
+    return {file for file in files if not held_back.looks_secret(file, is_ignored=file not in kept_by_git)}
+
+
+def _matching(folder: Path, patterns: Sequence[str]) -> set[Path]:
+    return _listed(folder, "--ignored", *(f"-x{pattern}" for pattern in patterns)) if patterns else set()
 
 
 def _without_repository(folder: Path) -> list[str]:
@@ -105,16 +132,37 @@ def _ignored_in(folder: Path) -> set[Path]:
     return {top / name for name in listing.split("\0") if name}
 
 
-def _left_out(folder: Path, sent: set[Path]) -> Iterable[Path]:
-    """The topmost of what git ignores. What is never sent goes without saying."""
-    for parent in (path for path in sent if path.is_relative_to(folder) and path.is_dir() and not path.is_symlink()):
-        for path in (path for path in parent.iterdir() if path not in sent):
-            is_usual = any(fnmatchcase(path.name, name.lstrip("/")) for name in (*LEFT_OUT, ".git"))
-            yield from [] if is_usual or (path.is_dir() and not any(path.iterdir())) else [path]
+def _folders_of(files: Iterable[Path], top: Path) -> set[Path]:
+    """Those below `top` that lead to the files."""
+    parents = {file.parent for file in files}
+    return {each for parent in parents for each in (parent, *parent.parents) if top in each.parents}
 
 
-def _is_private(path: Path, folder: Path, private: list[Path]) -> bool:
-    return bool(set(NEVER).intersection(path.relative_to(folder).parts[:-1])) or any(map(path.is_relative_to, private))
+def _left_out(folder: Path, sent: set[Path], barred: Collection[Path]) -> Iterator[Path]:
+    """What is not sent. A folder of which nothing is sent stands for its content, if that is more than one thing."""
+    entered = _folders_of(sent, folder)
+
+    def within(parent: Path) -> Iterator[Path]:
+        for path in parent.iterdir():
+            if path in sent or path.name in NOT_WORTH_NAMING:
+                continue
+            if path in entered:
+                yield from within(path)
+            elif path.is_symlink() or not path.is_dir() or path in barred or _usual_reason(path):
+                yield path
+            else:
+                content = list(islice(within(path), 2)) if os.access(path, os.R_OK) else [path]
+                yield from content if len(content) < 2 else [path]
+
+    return within(folder)
+
+
+def _usual_reason(path: Path) -> Reason | None:
+    if any(fnmatchcase(path.name, pattern) for pattern in held_back.ENV_FILES):
+        return Reason.SECRET
+    if any(fnmatchcase(path.name, pattern.lstrip("/")) for pattern in held_back.CLUTTER):
+        return Reason.CLUTTER
+    return None
 
 
 def _archive(folder: Path, paths: list[Path]) -> Blob:

@@ -1,8 +1,10 @@
 """Exact bytes, and where to get them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from jetfleet.pins.held_back import Reason
 
 
 @dataclass(frozen=True)
@@ -17,8 +19,8 @@ class Blob:
     local: Path | None = None
     is_private: bool = False
     """Whether its address holds a credential, which stays on the workstation."""
-    ignored: tuple[str, ...] = field(default=(), compare=False)
-    """Of a folder: what git ignores in it."""
+    left_out: Mapping[Reason, list[str]] = field(default_factory=dict, compare=False)
+    """For a folder, the paths in it that stay on the workstation."""
     new_token: Callable[[], str | None] | None = field(default=None, compare=False, repr=False)
     """Gets another token when `token` has expired. Only the workstation can call it."""
 

@@ -44,6 +44,8 @@ class Asset(Options):
     """With repo: a branch, tag or commit. main unless set."""
     file: Text | None = None
     """With repo, its path there. By itself, a file or a folder on the workstation."""
+    include: tuple[Text, ...] = ()
+    """With a folder: files to send that would stay behind, as patterns in the form of .gitignore's."""
 
     @model_validator(mode="after")
     def _consistent(self) -> "Asset":
@@ -52,6 +54,8 @@ class Asset(Options):
             raise ValueError("has to be {url: ADDRESS, sha256: CHECKSUM}, {repo: OWNER/NAME, file: PATH}, or a path")
         if self.file and not self.repo:
             self.require_path("file", self.file)
+        if self.include and (self.repo or not self.file or not self.beside_inventory(self.file).is_dir()):
+            raise ValueError("has include, which goes with a folder on the workstation")
         return self
 
 

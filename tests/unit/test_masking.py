@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from jetfleet.files.helper.core.masking import mask
 from jetfleet.lab.content import write_files
 from jetfleet.pins import folders, programs
+from jetfleet.pins.held_back import Reason
 from jetfleet.rendering import env_value
 
 FORMS = (
@@ -46,5 +47,5 @@ def test_rules_above_a_folder_hold_in_it(tmp_path, monkeypatch, name, rules, has
     monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", has_other_owner)
     write_files(tmp_path, {".gitignore": rules, f"{name}/key.pem": "", f"{name}/main.py": ""})
     programs.git(["git", "init", "--quiet", str(tmp_path)])
-    assert folders.pack(tmp_path / name, ()).ignored == ("key.pem",)
-    assert folders.pack(tmp_path / name, (), ["key.pem"]).ignored == ()
+    assert folders.pack(tmp_path / name, ()).left_out == {Reason.IGNORED: ["key.pem"]}
+    assert folders.pack(tmp_path / name, (), ["key.pem"]).left_out == {}

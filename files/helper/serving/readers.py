@@ -1,4 +1,4 @@
-"""Who may read a source tree: root, and the services that have a release which needs it."""
+"""Who may read a source tree or an asset: root, and the services that have a release which needs it."""
 
 import os
 import pwd
@@ -7,34 +7,62 @@ from contextlib import suppress
 from typing import Dict, List, Optional, Set
 
 from ..core import fs, layout
+from ..store import store
 from . import releases
 from .releases import Service
 
 ACL = "system.posix_acl_access"
 OWNER, USER, GROUP, MASK, OTHERS = 1, 2, 4, 16, 32
 NO_ID = 0xFFFFFFFF
+# The areas of the store that can hold a private folder.
+PRIVATE_AREAS = ("apps", "models")
 
 
 def are_right(service: Service, needs: List[str]) -> bool:
-    trees = [layout.stored(path) for path in needs if path.startswith("apps/")]
-    return all(_is_for(tree, _uids(service)) for tree in trees if os.path.isdir(tree))
+    private = [path for path in needs if os.path.dirname(path) in PRIVATE_AREAS and store.is_private(path)]
+    folders = map(layout.stored, {*private, *_assets(service)})
+    return all(_is_for(folder, _uids(service)) for folder in folders if os.path.isdir(folder))
 
 
 def set_all() -> None:
-    """Several services may share a tree, so this is an ACL and not a group."""
+    for service in map(Service, releases.names()):
+        for path in _assets(service):
+            store.mark_private(path)
+    paths = [f"{area}/{name}" for area in PRIVATE_AREAS for name in fs.names_in(layout.stored(area))]
+    _set([path for path in paths if store.is_private(path)])
+
+
+def _set(paths: List[str]) -> None:
+    """Several services may share a folder, so this is an ACL and not a group."""
     readers: Dict[str, Set[int]] = {}
     for service in map(Service, releases.names()):
         for path in (path for record in service.records() for path in record["needs"]):
             readers.setdefault(path, set()).update(_uids(service))
-    for name in fs.names_in(layout.stored("apps")):
-        tree, uids = layout.stored("apps", name), readers.get("apps/" + name, set())
-        if (uids or os.path.exists(tree + "/.manifest.json")) and acl_of(tree) != _acl(uids):
-            os.setxattr(tree, ACL, _acl(uids))
+    for path in paths:
+        folder, uids = layout.stored(path), readers.get(path, set())
+        if (uids or os.path.exists(folder + "/.manifest.json")) and acl_of(folder) != _acl(uids):
+            os.setxattr(folder, ACL, _acl(uids))
+
+
+def _assets(service: Service) -> Set[str]:
+    """Those of its earlier releases count too, since an earlier jetfleet left them open to every user."""
+    summaries = [record["summary"] for record in service.records()]
+    return {path for summary in summaries for name, path in summary.items() if name.startswith("asset ")}
+
+
+def is_open(path: str) -> bool:
+    """Whether the folder is there and is not private yet."""
+    return os.path.isdir(layout.stored(path)) and not store.is_private(path)
+
+
+def close(path: str) -> None:
+    store.mark_private(path)
+    _set([path])
 
 
 def let_in(user: str, paths: List[str]) -> None:
     """Until the next switch. It passes over the folders that everyone may read."""
-    for tree in (layout.stored(path) for path in paths if path.startswith("apps/")):
+    for tree in map(layout.stored, filter(store.is_private, paths)):
         uids = {uid for kind, _, uid in struct.iter_unpack("<HHI", acl_of(tree)[4:]) if kind == USER}
         os.setxattr(tree, ACL, _acl(uids | {pwd.getpwnam(user).pw_uid}))
 

@@ -83,8 +83,10 @@ def salvage(path: str, hashes: Dict[str, str]) -> None:
             os.rename(file, os.path.join(folder(), sha256 + ".part"))
 
 
-def place(progress: Progress, path: str, hashes: Dict[str, str]) -> None:
+def place(progress: Progress, path: str, hashes: Dict[str, str], private: bool = False) -> None:
     staging = store.staging(path)
+    if private:
+        os.chmod(staging, 0o700)
     placed: Dict[str, str] = {}
     for name, sha256 in hashes.items():
         file = os.path.join(staging, name)
@@ -96,4 +98,4 @@ def place(progress: Progress, path: str, hashes: Dict[str, str]) -> None:
         else:
             os.rename(path_of(sha256), file)
         placed[sha256] = file
-    store.publish(path, hashes)
+    store.publish(path, hashes, private=private)

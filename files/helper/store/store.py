@@ -91,14 +91,20 @@ def staged(path: str) -> str:
 
 
 def publish(
-    path: str, hashes: Optional[Dict[str, str]] = None, strict: bool = False, image: Optional[str] = None
+    path: str,
+    hashes: Optional[Dict[str, str]] = None,
+    strict: bool = False,
+    image: Optional[str] = None,
+    private: bool = False,
 ) -> None:
     """Give the staging folder its name. `hashes` spares hashing files that were just verified.
 
     In a `strict` folder a stray file changes what a process imports. `image` is the id that its tag has to have.
+    A `private` folder keeps the mode that it has.
     """
     folder = layout.stored(path)
-    _seal(folder + ".new", hashes or {}, {"placed": list(process.now()), "strict": strict, "image": image})
+    notes = {"placed": list(process.now()), "strict": strict, "image": image, "private": private}
+    _seal(folder + ".new", hashes or {}, notes)
     fs.remove(folder + ".old")
     if os.path.lexists(folder):
         set_strays_aside(folder)
@@ -147,8 +153,23 @@ def set_strays_aside(folder: str) -> None:
             layout.set_aside(path)
 
 
-def _is_private(folder: str) -> bool:
-    """Who may enter a source tree is set elsewhere."""
+def is_private(path: str) -> bool:
+    """Whether an ACL, which is set elsewhere, says who may enter the folder. That holds for sources and assets."""
+    folder = layout.stored(path)
+    return _is_source(folder) or bool((_manifest(folder) or {}).get("private"))
+
+
+def mark_private(path: str) -> None:
+    """It touches none of the folder's files, so nothing has to be verified again or restarted."""
+    folder = layout.stored(path)
+    manifest = _manifest(folder)
+    if manifest and not is_private(path):
+        manifest["private"] = True
+        manifest["files"].pop(".", None)
+        fs.write_text(os.path.join(folder, MANIFEST), json.dumps(manifest))
+
+
+def _is_source(folder: str) -> bool:
     return folder.startswith(layout.stored("apps", ""))
 
 
@@ -156,7 +177,7 @@ def _manifest(folder: str) -> Optional[Json]:
     manifest = calls.once(("manifest", folder), lambda: fs.read_json(os.path.join(folder, MANIFEST)))
     if not (isinstance(manifest, dict) and "files" in manifest):
         return None
-    if _is_private(folder):
+    if _is_source(folder):
         manifest["files"].pop(".", None)
     return manifest
 
@@ -183,7 +204,8 @@ def _is_file(path: str) -> bool:
 
 def _seal(folder: str, hashes: Dict[str, str], notes: Json) -> None:
     entries: Dict[str, FileEntry] = {}
-    for name in (*ENTRANCES[_is_private(folder) :], *_walk(folder)):
+    entrances = ENTRANCES[1:] if _is_source(folder) or notes.get("private") else ENTRANCES
+    for name in (*entrances, *_walk(folder)):
         path = os.path.join(folder, name)
         if os.path.islink(path):
             entries[name] = {"link": os.readlink(path)}

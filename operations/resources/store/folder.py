@@ -27,6 +27,7 @@ REASONS = {
     "mode": "{file} has mode {found:o}; wanted {wanted:o}",
     "extra": "{file} does not belong there",
     "intruder": "{file} does not belong there",
+    "open": "can be read by every user; wanted only its services",
 }
 
 

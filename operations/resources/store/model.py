@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from typing import ClassVar
 
 from jetfleet.engine.connection import Job
 from jetfleet.engine.device import Device
@@ -16,6 +17,9 @@ from jetfleet.text import fingerprint
 class ModelFiles(StoredFolder[int]):
     name: str
     files: tuple[Blob, ...]
+
+    is_private: ClassVar[bool] = False
+    """Whether only the services that need the files may read them."""
 
     @property
     def hashes(self) -> dict[str, str]:
@@ -65,4 +69,4 @@ class ModelFiles(StoredFolder[int]):
     def create(self, device: Device) -> None:
         device.call(blobs.salvage, self.path, self.hashes)
         device.fetch(self.label, *self.files)
-        device.job(Job("place", self.label, files=self.files), blobs.place, self.path, self.hashes)
+        device.job(Job("place", self.label, files=self.files), blobs.place, self.path, self.hashes, self.is_private)

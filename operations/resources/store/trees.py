@@ -12,16 +12,20 @@ from jetfleet.engine.resource import Demands, Resource
 from jetfleet.files.helper.serving import readers
 from jetfleet.files.helper.store import trees
 from jetfleet.files.helper.store.source import Delivery
+from jetfleet.inventory.target import some_of
 from jetfleet.link.wire import NOTHING, Query, query
 from jetfleet.operations.resources.host.packages import Packages
 from jetfleet.operations.resources.host.user import BUILDER
-from jetfleet.operations.resources.store.folder import FoundFolder, StoredFolder, in_brief, require_local_files
+from jetfleet.operations.resources.store.folder import FoundFolder, StoredFolder, require_local_files
 from jetfleet.pins import sources
 from jetfleet.pins.origins import Blob, Checkout
 from jetfleet.settings.sources import Source
 from jetfleet.text import fingerprint
 
 MOST_FILES = 50
+MOST_LEFT_OUT = 20
+# The tree lies beside its archive, and later beside its original.
+DISK_FOR_EACH_BYTE = 2
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,10 @@ class Tree(StoredFolder[dict[str, str] | None]):
         return query(readers.live_source, self.name, self.path) if self.listing else NOTHING
 
     def demands(self, found: FoundFolder) -> Demands:
-        return Demands(downloads=[self.source] if found.is_missing else ())
+        if not found.is_missing:
+            return Demands()
+        size = self.source.size if isinstance(self.source, Blob) else None
+        return Demands(disk=DISK_FOR_EACH_BYTE * (size or 0), downloads=[self.source])
 
     def notes(self, found: FoundFolder) -> Notes:
         return Notes(warnings=left_out(self.source) if found.is_lost else ())
@@ -99,11 +106,14 @@ def _changed_files(before: Mapping[str, str], after: Mapping[str, str]) -> str:
     )
 
 
-def left_out(source: Blob | Checkout) -> list[str]:
-    if not (isinstance(source, Blob) and source.ignored):
+def left_out(source: Blob | Checkout, include: str = "source.include") -> list[str]:
+    """`include` is the setting that would send those files."""
+    if not isinstance(source, Blob):
         return []
-    ignored = in_brief(list(source.ignored))
-    return [f"git ignores {ignored} in {source.name}, which stays behind. source.include sends it."]
+    return [
+        reason.value.format(names=some_of(names, MOST_LEFT_OUT), folder=source.name, include=include)
+        for reason, names in source.left_out.items()
+    ]
 
 
 def to_fetch(source: Blob | Checkout) -> list[Resource]:
