@@ -57,8 +57,7 @@ def gguf(pins: Pins, model: Model, settings: Settings) -> Weights:
     if model.quant and pin.facts.get("is_the_only_one"):
         raise InventoryError(f"{model.repo} has no {model.quant}. It has: {pin.files[0].path}.")
     files = tuple(_on_hub(model, pin, file, PurePosixPath(file.path).name, settings) for file in pin.files)
-    read = partial(shapes.of_header_at, str(files[0].url), files[0].token)
-    return Weights(files, pins.with_current_facts(key, pin, read).facts)
+    return Weights(files, pins.with_current_facts(key, pin, lambda: _hub(model, settings).facts_of(pin)).facts)
 
 
 def known_facts(pins: Pins, model: Model | Checkpoint) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """vLLM in a container."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -111,7 +112,7 @@ class Vllm(Runtime):
         if not isinstance(given, dict) or not isinstance(given.get("recipe"), str):
             return given
         folder = info.context["folder"] if info.context else Path()
-        return vllm_recipe.with_defaults_of(given, folder / Path(given["recipe"]).expanduser())
+        return vllm_recipe.with_defaults_of(given, folder / os.path.expanduser(given["recipe"]))
 
     @model_validator(mode="after")
     def _mods_are_there(self) -> "Vllm":

@@ -127,5 +127,5 @@ def test_pin_of_an_earlier_jetfleet_gains_the_models_facts_and_keeps_its_files(t
         lockfile.update(tmp_path, {KEY: earlier})
         demand, renewed = pinned()
         mirror.shutdown()
-    assert renewed == fresh and (demand.context, demand.slots.parallel) == (2048, 1)
+    assert renewed.says_the_same(fresh) and (demand.context, demand.slots.parallel) == (2048, 1)
     assert pinned()[1] == earlier  # with the registry out of reach
