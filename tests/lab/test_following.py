@@ -1,5 +1,7 @@
 """The endpoint serves what its boards do, whatever has changed them."""
 
+import json
+
 import pytest
 
 from jetfleet.lab.load import Load
@@ -214,6 +216,10 @@ def test_service_on_loopback_is_only_for_an_endpoint_on_its_board(fleet):
     fleet.deploy()
     assert answering(served.addresses[-1]) == [] and answering(own) == ["chat", fleet.chat["model"]]
     assert set(fleet.plan().statuses.values()) == {"converged"}
+    fleet.jetfleet("rollback", "--yes")
+    assert answering(served.addresses[-1]) == ["chat", fleet.chat["model"]]
+    assert fleet.deploy(expect=1).statuses[thor.name] == "held"
+    assert answering(served.addresses[-1]) == ["chat", fleet.chat["model"]]
 
 
 @pytest.mark.slow
@@ -251,3 +257,48 @@ def test_rollback_as_the_first_command_on_a_fleet_from_before_links(fleet):
     fleet.jetfleet("rollback", "--yes")
 
     assert answering(address) == ["chat", model]
+
+
+@pytest.mark.slow
+def test_board_that_was_off_moves_over_later_also_under_plain_pyinfra(fleet):
+    served = Served(fleet, "thor", "thor")
+    first, second = served.boards
+    deploy_before_links(fleet)
+    address = served.address(served.server)
+    second.device.power_off()
+    fleet.deploy("--ignore-unreachable")
+    second.device.power_on()
+    second.device.wait_until_up()
+    eventually(lambda: served.pool() == {"ready": 2, "boards": 2})
+    assert has_link(first) and not has_link(second)
+
+    with Load([address] * 3) as load:
+        fleet.pyinfra("-y", "--limit", second.name)
+    assert load.failures == [] and has_link(second)
+    assert set(fleet.plan().statuses.values()) == {"converged"}
+
+
+@pytest.mark.slow
+def test_boards_change_while_the_endpoint_is_off_and_it_catches_up(fleet):
+    served = Served(fleet, "thor", tls=False)
+    (thor,), server, model = served.boards, served.server, fleet.chat["model"]
+    fleet.deploy()
+    address = served.address(server)
+    (first_run,) = {run["run"] for run in json.loads(fleet.jetfleet("history").stdout)["runs"]}
+    served.expose["port"] = 8445
+    fleet.deploy()
+    server.device.power_off()
+    served.change_model("Second")
+    served.expose["port"] = 8446
+    assert "could not be asked" in " ".join(fleet.deploy("--limit", thor.name).only["warnings"])
+    server.device.power_on()
+    server.device.wait_until_up()
+    eventually(lambda: server.run("ss -Hltn sport = 8080") and ask(address, model="lab/Second:Q4_K_M")[0] == 200)
+
+    fleet.jetfleet("rollback", "--yes", "--to", first_run)
+    assert answering(address) == ["chat", model]
+
+    # As after a new installation of its host.
+    server.run("systemctl stop 'jetfleet.endpoint*'; rm -r /opt/jetfleet")
+    fleet.deploy("--retry")
+    assert answering(address) == ["chat", "lab/Second:Q4_K_M"]

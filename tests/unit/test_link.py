@@ -154,6 +154,8 @@ VIEW = {"is_deployed": True, "certificate": "front's", "contacts": {"orin": CONT
         (replace(LINK, port=9001), OPEN, {"front": VIEW}, "~ moves to 0.0.0.0:9001"),
         (replace(LINK, port=9001), OPEN, {"front": None}, ""),
         (link_in(), OPEN, {}, ""),
+        (replace(link_in(), port=9001), OPEN, {}, ""),
+        (replace(LINK, is_deploy=False, leaves_loopback=True), CLOSED, {"front": VIEW}, "+ is not open"),
         (link_in(front={}), OPEN, {}, ""),
         (link_in(front={"endpoint": None}), OPEN, {}, "- is closed"),
         (link_in(orin={"endpoint": None}), OPEN, {}, "- is closed"),

@@ -54,11 +54,13 @@ class Link(Resource[Found]):
     """What it listens on. With None the board exposes nothing, and a link that it has stays where it is."""
     endpoints: Endpoints
     is_deploy: bool = True
-    """Any other command opens only a link that replaces the way which an earlier jetfleet has left."""
+    """Any other command changes it only for `leaves_loopback`, or in place of an earlier jetfleet's way in."""
     taken_by: str | None = None
     """The setting of this host that has the same port."""
     reexposed: tuple[str, ...] = ()
     """The services whose port, TLS or every key changes in this run."""
+    leaves_loopback: bool = False
+    """Whether this run puts the board's first service on the network."""
 
     phase = Phase.ACTIVATE
     key = "link"  # after "endpoint" and before "services"
@@ -82,15 +84,15 @@ class Link(Resource[Found]):
                 f"The endpoint on {some_of(list(views))} cannot be reached, and still uses the port and key of "
                 f"{self.reexposed[0]}.\nDeploy once while it can be reached. After that, neither matters to it."
             )
+        may_change = self.is_deploy or self.leaves_loopback
         if not before:
-            is_due = self.is_deploy or state["takes_tokens"]
-            if not (reached and is_due):
+            if not (reached and (may_change or state["takes_tokens"])):
                 return []
             self._require_free_port(state)
             return [
                 Change("+", self.key, f"is not open ({self._listen}, for the endpoint on {some_of(list(reached))})")
             ]
-        if not self.is_deploy:
+        if not may_change:
             return []
         dropped = self._dropped(before)
         if not reached and len(dropped) == len(before["endpoints"]):
@@ -118,6 +120,10 @@ class Link(Resource[Found]):
         warnings = []
         if absent := [name for name, view in views.items() if not view and name not in admitted]:
             warnings.append(f"This board joins the endpoint on {some_of(absent)} in a run that reaches both.")
+        if state["admission"] and self._wanted and self.is_deploy:
+            listen = self._listens(state["admission"], views)[0]
+            if listen != self._listen:
+                warnings.append(f"The link stays on {listen} until a run reaches every endpoint that uses it.")
         left = []
         if state["admission"] and self.is_deploy:
             known = {*self.endpoints.named, *self._dropped(state["admission"])}
@@ -200,9 +206,11 @@ class Link(Resource[Found]):
         return view if view and (view["is_deployed"] or (self.is_deploy and end.is_in_run)) else None
 
     def _listens(self, before: Admission | None, views: Views) -> list[str]:
-        """It does not move away from an endpoint that cannot be told."""
-        if before and (not self.address or any(not views[name] for name in views if name in before["endpoints"])):
-            return before["listens"]
+        """It does not move away from an endpoint that cannot be told, such as another inventory's."""
+        if before:
+            staying = set(before["endpoints"]) - set(self._dropped(before))
+            if not self.address or not staying <= set(_reached(views)):
+                return before["listens"]
         return [self._listen]
 
     def _dropped(self, before: Admission) -> list[str]:
@@ -306,12 +314,14 @@ def _link_for(services: ServiceSet, context: Context, is_deploy: bool) -> Link:
     settings = context.final_settings or context.settings
     now = {name: standing.listener for name, standing in services.now.items() if standing.listener}
     after = now | {aim.service: aim.listener for aim in services.aims}
-    addresses = {name: _address_of(listener["listen"]) for name, listener in after.items() if listener}
+    were_exposed = [_address_of(listener["listen"]) for listener in now.values()]
+    exposed = [_address_of(listener["listen"]) for listener in after.values() if listener]
     if is_deploy:
-        addresses = {name: address for name, address in addresses.items() if name not in settings.services}
-        addresses |= {name: service.expose.address for name, service in settings.services.items() if service.expose}
-    # A board that loses its last service still has to say so to the endpoints.
-    exposed = list(addresses.values()) or [_address_of(listener["listen"]) for listener in now.values()]
+        # A later operation of the deploy file may expose these.
+        exposed += [service.expose.address for service in settings.services.values() if service.expose]
+    # A board that takes a service off the network still has to say so to the endpoints.
+    if not (exposed and is_deploy):
+        exposed += were_exposed
     return Link(
         context.host,
         context.addresses[-1] if context.addresses else context.host,
@@ -321,7 +331,12 @@ def _link_for(services: ServiceSet, context: Context, is_deploy: bool) -> Link:
         is_deploy,
         _setting_with_port(settings, settings.link_port),
         tuple(name for name, old in now.items() if (new := after[name]) and _locks_out(old, new)),
+        leaves_loopback=_is_on_network(exposed) and not _is_on_network(were_exposed),
     )
+
+
+def _is_on_network(addresses: list[str]) -> bool:
+    return any(not ipaddress.ip_address(address).is_loopback for address in addresses)
 
 
 def _narrowness(address: str) -> tuple[bool, bool, int, str]:
