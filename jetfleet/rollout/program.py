@@ -16,18 +16,18 @@ from jetfleet.engine.report import Change, explained
 from jetfleet.engine.resource import Resource
 from jetfleet.engine.visit import Task, Visit
 from jetfleet.errors import Blocked, HostError, JetfleetError
-from jetfleet.files.helper.core.masking import without_logins
 from jetfleet.link.session import transport_of
+from jetfleet.operations.deployment import ignored_error
+from jetfleet.operations.recording import digests, holds
+from jetfleet.operations.recording.recorder import recorder_of
 from jetfleet.rollout.deploy_file import DeployFile
 from jetfleet.rollout.pyinfra_log import PyinfraLog
-from jetfleet.text import printable
 
 R = TypeVar("R")
 
 MOST_LINES = 12
 AFTER_THE_OTHERS = "is worked out after the operations before it"
-# These say what an operation is about, and none of them is for a secret.
-SUBJECTS = ("dest", "path", "service", "user", "group", "packages", "container")
+LIFTED = Change("-", "hold", "ends, and the operation that failed runs again", is_repair=True)
 
 
 class Program:
@@ -94,16 +94,8 @@ class Operation:
         self.place = (
             f"{Path(str(host.state.current_deploy_filename)).name}:{pyinfra_adapter.line_of(host.state, op_hash)}"
         )
-        function, given = pyinfra_adapter.arguments_of(self.data)
-        subject = next((given[key] for key in SUBJECTS if given.get(key)), "")
-        words = subject if isinstance(subject, list | tuple) else [subject]
-        kind = (
-            f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
-            if function.__module__
-            else function.__name__
-        )
-        name = self.data.global_arguments["name"] or " ".join([kind, *map(str, words)]).strip()
-        self.name = printable(without_logins(name), secrets)
+        self.name = digests.name_of(self.data, secrets)
+        function, _ = pyinfra_adapter.arguments_of(self.data)
         does = (
             "has changes to make" if getattr(function, "is_idempotent", True) else "runs each time that it is reached"
         )
@@ -115,17 +107,55 @@ class FileProgram(Program):
     def __init__(self, visit: Visit, operations: Sequence[Operation], file: DeployFile, log: PyinfraLog) -> None:
         super().__init__(visit)
         self._operations, self._file, self._log = operations, file, log
+        self._recorder = recorder_of(visit)
+        self._recorder.declare_operations(each.hash for each in operations if not each.task)
+        self._hold: str | None = None
+        self._is_hold_lifted = False
+
+    def plan(self) -> None:
+        super().plan()
+        if not self._hold:
+            holds.share(self._recorder)
+            self._hold = holds.hold(self._recorder)
+            if self._hold:
+                self._keep_to_services()
+                super().plan()
+        if self._hold:
+            self.outcome.held.append(self._hold)
+
+    def _keep_to_services(self) -> None:
+        """A held board's services still get repairs and new secrets."""
+        for operation in self._operations:
+            if operation.task:
+                scope = operation.task.scope.narrowed(list(operation.task.settings.services))
+                operation.task.scope = scope if operation.task.settings.services else replace(scope, only=frozenset())
+            else:
+                pyinfra_adapter.pass_over(operation.data.operation_meta)
+        self._operations = [operation for operation in self._operations if operation.task]
+
+    def _lift_hold(self) -> None:
+        """The operation's condition may be about a change that has been made by now, and that it has yet to check."""
+        for operation in self._operations:
+            if self._recorder.has_failed_before(operation.hash):
+                operation.data.global_arguments["_if"] = []
+                self._is_hold_lifted = True
 
     def _plan(self) -> None:
         if self.visit.tasks:
             self.visit.plan(self.visit.tasks)
+        if self.visit.run.flags.retry:
+            self._lift_hold()
         has_earlier = False
         with pyinfra_adapter.predictions() as mark:
             for operation in self._operations:
                 operation.changes = self._attempt(operation, partial(self._predict, operation, has_earlier))
                 mark(operation.data.operation_meta, bool(operation.changes))
+                self._recorder.predicted(operation.hash, bool(operation.changes))
                 has_earlier |= bool(operation.changes)
         self.outcome.own_operations = [each.hash for each in self._operations if each.changes and not each.task]
+        if self._is_hold_lifted:
+            # It has been through all of them, so it is the canary, and no twin gets the change before it has passed.
+            self.outcome.own_operations = [LIFTED.resource, *(each.hash for each in self._operations if not each.task)]
         self.outcome.warnings += [
             said for said in self._log.take(self.visit.device.name) if said not in self.outcome.warnings
         ]
@@ -168,18 +198,23 @@ class FileProgram(Program):
         if not operation.data.global_arguments["_ignore_errors"]:
             operation.changes = task.changes
             raise error
+        task.error = error
         self.outcome.warnings.append(f"{operation.name} fails, which is ignored: {error}")
         return []
 
     def _run(self) -> None:
-        device, host = self.visit.device, self.visit.device.host
+        device = self.visit.device
         for operation in self._operations:
             task, meta = operation.task, operation.data.operation_meta
             if operation.changes and not task:
                 device.report(operation.name, "running")
-            if not self._attempt(operation, partial(run_host_op, host.state, host, operation.hash)):
-                operation.changes = task.changes if task else [operation.change]
-                raise (task and task.error) or self._failure(operation, [])
+                self._recorder.running(operation.hash)
+            try:
+                self._run_one(operation)
+            except JetfleetError as failure:
+                raise (failure if task else holds.after_failure(self._recorder, operation.hash, failure)) from None
+            if meta.did_change():
+                self._recorder.running(operation.hash)
             operation.changes = (task.changes if task else [operation.change]) if meta.did_change() else []
             said = self._log.take(device.name)
             if meta.did_error():
@@ -187,6 +222,14 @@ class FileProgram(Program):
                 self.outcome.warnings.append(f"{operation.name} failed, which is ignored: {why}")
             for line in said:
                 device.report(operation.name, line)
+        if self.outcome.reached_switch and (error := ignored_error(self.visit)):
+            raise error
+
+    def _run_one(self, operation: Operation) -> None:
+        host, task = self.visit.device.host, operation.task
+        if not self._attempt(operation, partial(run_host_op, host.state, host, operation.hash)):
+            operation.changes = task.changes if task else [operation.change]
+            raise (task and task.error) or self._failure(operation, [])
 
     def _attempt(self, operation: Operation, work: Callable[[], R]) -> R:
         try:
@@ -201,4 +244,5 @@ class FileProgram(Program):
         return HostError("\n".join([f"{operation.name} ({operation.place}) failed:", *(f"  {line}" for line in said)]))
 
     def _changes(self) -> list[Change]:
-        return [change for operation in self._operations for change in operation.changes]
+        changes = [change for operation in self._operations for change in operation.changes]
+        return [LIFTED, *changes] if self._is_hold_lifted else changes

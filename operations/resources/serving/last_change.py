@@ -266,7 +266,7 @@ def _goes_back(before: Milestone, step: Milestone) -> bool:
 
 
 def _is_an_earlier_jetfleets_deploy(entry: history.Entry) -> bool:
-    return entry.get("command") in FORWARD and entry.get("is_repair") is False
+    return "inventory" not in entry and entry.get("command") in FORWARD and entry.get("is_repair") is False
 
 
 def _shared(run: Run, change: Sequence[Run]) -> frozenset[str] | None:

@@ -1,0 +1,190 @@
+"""A rollback undoes this inventory's last change, and a change that fails the user's own check spreads no further."""
+
+import subprocess
+
+import pytest
+
+from jetfleet.lab.content import write_files
+
+CHECKED = """
+    converged = jetson.converge()
+    server.shell("test $(curl -s 127.0.0.1:8000) != bad", name="check", _if=converged.did_change)
+"""
+
+
+def versions(fleet):
+    return [board.version() for board in fleet.boards]
+
+
+def rollback(fleet, *arguments, expect=0):
+    return fleet.jetfleet("rollback", "--yes", *arguments, expect=expect)
+
+
+def git(folder, *command):
+    identity = ["-c", "user.name=lab", "-c", "user.email="]
+    return subprocess.check_output(["git", "-C", folder, *identity, *command], text=True).strip()
+
+
+def test_change_that_took_two_runs_is_undone_on_boards_of_both_kinds(fleet):
+    first, _ = fleet.add("thor", "orin-nano")
+    det = fleet.detector()
+    fleet.deploy()
+    det["env"]["VERSION"] = "2"
+    fleet.deploy("--limit", first.name)
+    fleet.deploy()
+
+    rollback(fleet)
+
+    assert versions(fleet) == ["1", "1"]
+
+
+def test_rollback_names_the_operation_that_it_cannot_undo_and_keeps_the_release_before_it(fleet, thor):
+    det = fleet.detector()
+    fleet.deploy()
+    det["env"]["VERSION"] = "2"
+    fleet.deploy()
+    fleet.deploy_file("jetson.converge()\nfiles.directory('/tmp/recordings')")
+    fleet.deploy()
+
+    undone = rollback(fleet, expect=1).only
+
+    assert undone["status"] == "incomplete" and "files.directory /tmp/recordings" in undone["error"]
+    assert thor.version() == "2"
+
+
+def test_release_that_fails_the_users_own_check_goes_back_and_is_held(fleet):
+    canary, twin = fleet.add("thor", "thor")
+    det = fleet.detector()
+    fleet.deploy_file(CHECKED)
+    fleet.deploy()
+    det["env"]["VERSION"] = "bad"
+
+    assert list(fleet.deploy(expect=1).statuses.values()) == ["rolled_back", "skipped"]
+
+    again = fleet.deploy(expect=1)
+    assert set(again.statuses.values()) == {"held"} and canary.name in again.hosts[twin.name]["error"]
+    assert "check failed on it" in fleet.pyinfra("-y", expect=1).output
+    assert versions(fleet) == ["1", "1"]
+
+
+@pytest.mark.slow
+def test_hold_by_an_operation_lets_secrets_through_and_ends_with_a_fix_or_a_retry(fleet, thor):
+    det = fleet.detector()
+    det["env"]["TOKEN"], fleet.env["TOKEN"] = {"env": "TOKEN"}, "first-token-4f9a"
+    fleet.deploy_file(CHECKED)
+    fleet.deploy()
+    det["env"]["VERSION"] = "bad"
+    fleet.pyinfra("-y", expect=1)
+    assert thor.version() == "1"
+
+    fleet.env["TOKEN"] = "second-token-b21e"
+    assert fleet.deploy(expect=1).only["status"] == "held"
+    assert thor.environment("det").items() >= {"VERSION": "1", "TOKEN": "second-token-b21e"}.items()
+    assert fleet.deploy("--retry", expect=1).only["status"] == "rolled_back"
+    assert fleet.deploy(expect=1).only["status"] == "held"
+    fleet.deploy_file(CHECKED.replace("!= bad", "!= worse"))
+    fleet.deploy()
+    assert thor.version() == "bad"
+
+
+@pytest.mark.slow
+def test_file_that_fails_the_users_own_check_reaches_no_twin(fleet):
+    canary, twin = fleet.add("thor", "thor")
+    fleet.detector()
+    write_files(fleet.folder, {"site.conf": "good"})
+    fleet.deploy_file("""
+        jetson.converge()
+        put = files.put("site.conf", "/tmp/site.conf")
+        server.shell("grep -q good /tmp/site.conf", _if=put.did_change)
+    """)
+    fleet.deploy()
+    write_files(fleet.folder, {"site.conf": "bad"})
+
+    for arguments in ([], [], ["--retry"], []):
+        fleet.deploy(*arguments, expect=1)
+        assert twin.run("cat /tmp/site.conf") == "good"
+
+    write_files(fleet.folder, {"site.conf": "good again"})
+    fleet.deploy()
+    assert twin.run("cat /tmp/site.conf") == canary.run("cat /tmp/site.conf") == "good again"
+
+
+@pytest.mark.slow
+def test_repairs_and_a_command_that_always_runs_do_not_hide_the_last_change(fleet, thor):
+    det = fleet.detector()
+    fleet.settings["system"] = {"hold_l4t": True}
+    fleet.deploy_file("jetson.converge()\nserver.shell('true')\nfiles.directory('/tmp/recordings')")
+    fleet.deploy()
+    det["env"]["VERSION"] = "2"
+    fleet.deploy()
+    thor.run("rmdir /tmp/recordings; systemctl stop jetfleet-det; apt-mark unhold $(apt-mark showhold)")
+    fleet.deploy()
+    fleet.pyinfra("-y")
+
+    rollback(fleet)
+
+    assert thor.version() == "1"
+
+
+@pytest.mark.slow
+def test_rollback_says_what_a_deploy_without_a_release_has_left(fleet, thor):
+    det = fleet.detector()
+    fleet.deploy()
+    det["env"]["FIRST"] = "exit(1)"
+    fleet.deploy(expect=1)
+    assert "There is nothing to undo" in rollback(fleet).stderr
+    del det["env"]["FIRST"]
+
+    fleet.settings |= {"system": {"hold_l4t": True}, "venvs": {"tools": {"requirements": ["pillow"]}}}
+    fleet.deploy()
+    error = rollback(fleet, expect=1).only["error"]
+
+    assert "system hold_l4t" in error and "venv tools" in error and thor.version() == "1"
+
+
+@pytest.mark.slow
+def test_rollback_leaves_another_inventorys_service_alone(fleet, thor):
+    det = fleet.detector()
+    fleet.deploy()
+    det["env"]["VERSION"] = "2"
+    fleet.deploy()
+    fleet.settings["services"] = {"cam": det | {"port": 8001}}
+    fleet.deploy()
+    fleet.settings["services"] = {"det": det}
+
+    rollback(fleet)
+
+    assert (thor.version(), thor.version(8001)) == ("1", "2")
+
+
+@pytest.mark.slow
+def test_rollback_to_a_purged_name_is_refused(fleet, thor):
+    det = fleet.detector()
+    fleet.deploy()
+    fleet.settings["services"] = {"camera": det | {"renamed_from": "det"}}
+    fleet.deploy()
+    thor.run("rm -r /opt/jetfleet/services/det")  # as the purge of an earlier jetfleet did
+
+    assert "det has been purged" in rollback(fleet, expect=1).only["error"]
+    assert thor.version() == "1"
+
+
+def test_older_checkout_brings_no_revoked_secret_back_unless_that_is_allowed(fleet, thor):
+    def commit(token):
+        write_files(fleet.folder, {"token": token})
+        git(fleet.folder, "add", "token")
+        git(fleet.folder, "commit", "-qm", "Set the token")
+
+    git(fleet.folder, "init", "-q")
+    fleet.detector()["env"]["TOKEN"] = {"file": "token"}
+    commit("first-token-4f9a")
+    commit("second-token-b21e")
+    fleet.deploy()
+    git(fleet.folder, "checkout", "-q", "HEAD~")
+
+    assert "--allow-older" in fleet.deploy(expect=1).only["error"]
+    assert "JETFLEET_ALLOW_OLDER=1" in fleet.pyinfra("-y", expect=1).output
+    assert thor.environment("det")["TOKEN"] == "second-token-b21e"
+
+    fleet.deploy("--allow-older")
+    assert thor.environment("det")["TOKEN"] == "first-token-4f9a"
