@@ -237,7 +237,7 @@ def test_global_arguments_and_results_mean_what_they_mean_in_pyinfra(fleet, thor
         files.file("/tmp/never", _if=lambda: bool(never.changes))
         server.shell("true", name="from https://me:hunter2@example.org", _if=second.did_change)
     """)
-    done = fleet.deploy()
+    done = fleet.deploy(expect=1)
     assert "not done within _timeout" in done.stdout and "hunter2" not in done.output
     assert (thor.version(), thor.version(8001)) == ("2", "2")
     assert thor.has("/tmp/made/inside") and not thor.has("/tmp/never")
