@@ -13,6 +13,7 @@ from jetfleet.operations import registry
 from jetfleet.settings.merge import Located, merge
 from jetfleet.settings.parse import Parser
 from jetfleet.settings.schema import Settings
+from jetfleet.settings.values import Options
 
 Layer = tuple[str, Mapping[str, Any]]
 CONVERGE: Entry = ("converge", "")
@@ -94,6 +95,9 @@ class Declarations:
     def conditional_services(self) -> frozenset[str]:
         layers = [layer[KEY] for conditional in self._conditional for _, layer in conditional]
         return frozenset(name for layer in layers for name in layer.get("services") or ())
+
+    def store_folders(self) -> tuple[Options, ...]:
+        return tuple(value for _, value in self._claims.values() if isinstance(value, Options))
 
     def _earlier(self) -> list[Layer]:
         common = _picked(self._given, [key for key in self._given if key not in registry.sections()])

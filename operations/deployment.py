@@ -5,6 +5,7 @@ from typing import NoReturn
 
 from gevent.pool import Pool
 from pyinfra.api import BaseStateCallback, Host, State
+from pyinfra.api.operation import OperationMeta
 from pyinfra.context import ctx_host
 
 from jetfleet import pyinfra_adapter
@@ -85,15 +86,17 @@ class Deployment(BaseStateCallback):
     def desired_host(self, name: str, cut_short_by: Exception | None = None) -> DesiredHost:
         """From what has been declared for the host."""
         declared = self.declarations(name)
-        return DesiredHost(self.everyone[name], declared.combined(), declared.conditional_services(), cut_short_by)
+        return DesiredHost(
+            self.everyone[name],
+            declared.combined(),
+            declared.conditional_services(),
+            cut_short_by,
+            declared.store_folders(),
+        )
 
-    def prepare(self, settings: Settings) -> None:
-        self.run.prepare(settings)
-
-    def would_change(self, host: Host, task: Task) -> bool:
-        """The deploy file may ask for `will_change` before the jetfleet command has planned anything."""
-        plan = task.plan or self.visit(host).plan([task])[0]
-        return bool(task.changes or plan.error)
+    def stand_in(self) -> OperationMeta | None:
+        """The result to give for an operation that is not to be queued, as in a dry run."""
+        return None
 
     def catch_up(self, host: Host, task: Task) -> None:
         """Makes the task's plan current just before it runs, with the lock held if there is work."""

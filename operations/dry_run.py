@@ -7,17 +7,17 @@ from typing import Any, NoReturn
 
 from gevent.pool import Pool
 from pyinfra.api import Host, State
+from pyinfra.api.operation import OperationMeta
 from pyinfra.api.state import StateStage
 from pyinfra.context import ctx_config, ctx_host
 
 from jetfleet import pyinfra_adapter
 from jetfleet.engine.context import Flags
 from jetfleet.engine.desired import DesiredHost
-from jetfleet.engine.visit import Task, Visit
+from jetfleet.engine.visit import Visit
 from jetfleet.errors import HostError, JetfleetError
 from jetfleet.inventory.target import Target
 from jetfleet.operations.deployment import Deployment
-from jetfleet.settings.schema import Settings
 
 AT_ONCE = 20
 
@@ -93,11 +93,18 @@ class _DryDeployment(Deployment):
             self._visits[name].close()
         return super().desired_host(name, cut_short_by)
 
-    def prepare(self, settings: Settings) -> None:
-        """The secrets and pins of a host that the run leaves out are not needed."""
+    def stand_in(self) -> OperationMeta:
+        return _Undecided(self.refuse)
 
-    def would_change(self, host: Host, task: Task) -> bool:
-        self.refuse()
+
+class _Undecided(OperationMeta):
+    def __init__(self, refuse: Callable[[], NoReturn]) -> None:
+        super().__init__("", None)
+        self._refuse = refuse
+
+    @property
+    def will_change(self) -> bool:
+        self._refuse()
 
 
 class _DryHost(Host):

@@ -83,7 +83,9 @@ class Declaration:
 
     def add(self, task: Task, make: Callable[[Context], R]) -> Ensured[R]:
         host, deployment, visit = self.host, self.deployment, self.deployment.visit(self.host)
-        deployment.prepare(task.settings)
+        if stand_in := deployment.stand_in():
+            return Ensured(stand_in, task, make)
+        deployment.run.prepare(task.settings)
         arguments = {name: value for name, value in self._given.items() if name not in self.keywords}
         visit.device.sudo_password = self._global.get("_sudo_password") or visit.device.sudo_password
         task.is_conditional = self.call.is_conditional
@@ -151,7 +153,9 @@ class _Apply(PyinfraCommand):
     def is_needed(self, host: Host) -> bool:
         task = self._task
         if not host.state.is_executing:
-            return self._deployment.would_change(host, task)
+            # The deploy file may ask for `will_change` before the jetfleet command has planned anything.
+            plan = task.plan or self._deployment.visit(host).plan([task])[0]
+            return bool(task.changes or plan.error)
         try:
             with exits_as_errors():
                 self._deployment.catch_up(host, task)

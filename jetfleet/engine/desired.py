@@ -7,6 +7,7 @@ from gevent.lock import Semaphore
 
 from jetfleet.inventory.target import Target
 from jetfleet.settings.schema import Settings
+from jetfleet.settings.values import Options
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,8 @@ class DesiredHost:
     """The services that the deploy file declares under `_if`."""
     cut_short_by: Exception | None = None
     """Why the deploy file did not run to its end for this host. The settings then lack its later operations."""
+    store_folders: tuple[Options, ...] = ()
+    """The keywords of the deploy file's operations that have no entry in the settings, such as `cmake_build`."""
 
     @property
     def address(self) -> str:

@@ -89,6 +89,7 @@ jetson.converge()
     "question",
     [
         "jetson.board()",
+        "jetson.system(swap='1G').will_change",
         "host.get_fact(Hostname)",
         "inventory.get_host('two').get_fact(Hostname)",
         "jetson.venv('v', requirements=['x']).resource",
