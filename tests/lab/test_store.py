@@ -173,3 +173,21 @@ def test_upkeep_starts_a_service_on_a_read_only_store_but_not_without_its_data(f
     thor.run("systemctl start jetfleet.upkeep")
     assert thor.pid("det") == 0
     assert "the disk at /var/lib/jetfleet-det/films" in thor.run("jetfleet-upkeep status")
+
+
+@pytest.mark.slow
+def test_data_on_a_disk_of_its_own_is_set_back_and_a_disk_inside_it_is_left(fleet, thor):
+    home = "/var/lib/jetfleet-det"
+    thor.run(f"mkdir {home} /srv/films; mount -t tmpfs -o size=20m tmpfs {home}")
+    det = fleet.detector()
+    fleet.deploy()
+    thor.run(f"runuser -u jetfleet-det -- sh -c 'echo 12.50 > {BALANCE}; mkdir -p {home}/media/films'")
+    thor.run(f"chown jetfleet-det /srv/films; mount --bind /srv/films {home}/media/films")
+    before = thor.run(f"stat -c '%U %a %y' {BALANCE}")
+    writes = f"[print(1250, file=open(path, 'w'), flush=True) for path in ('{BALANCE}', '{home}/media/films/new')]"
+    det["env"] = {"FIRST": f"{writes}; exit(1)"}
+
+    assert f"{home}/media/films is not copied" in fleet.deploy(expect=1).only["warnings"][0]
+
+    assert (thor.run(f"cat {BALANCE}"), thor.run(f"stat -c '%U %a %y' {BALANCE}")) == ("12.50", before)
+    assert thor.run("cat /srv/films/new /var/lib/jetfleet.set-aside/det/*/balance").split() == ["1250", "1250"]
