@@ -65,6 +65,11 @@ def _pack(
         raise InventoryError(f"{folder} cannot be read: {error}") from None
 
 
+def chosen_files(folder: Path, include: Sequence[str], is_asset: bool) -> set[Path]:
+    """The files that packing would look at. Nothing is hashed."""
+    return (_files_of_asset(folder) if is_asset else _files(folder)) | _matching(folder, include)
+
+
 def as_blob(path: Path, private: Iterable[Path]) -> Blob:
     """A folder, or an archive as it is."""
     return pack(path, private) if path.is_dir() else Blob(path.name, cache.sha256_of(path), local=path)
