@@ -39,7 +39,7 @@ def pinned_projector(context: Context, model: Model, wanted: Model | bool) -> mo
 
 
 def unpinned_projector(context: Context, model: Model, wanted: Model | bool) -> list[str]:
-    if wanted is not True or not model.repo or "projector" in models.gguf(context.pins, model, context.settings).facts:
+    if wanted is not True or not models.gguf(context.pins, model, context.settings).facts.get("lacks_its_projector"):
         return []
-    fix = f"If it sees pictures, run jetfleet lock --upgrade {model.name}; if not, set mmproj: false."
-    return [f"{model.name} was pinned without a projector. {fix}"]
+    fix = f"To let it see pictures, run jetfleet lock --upgrade {model.name}; to do without, set mmproj: false."
+    return [f"{model.name} was pinned without the projector that its repository has. {fix}"]

@@ -41,13 +41,16 @@ def test_each_task_is_proven_by_its_answer(fleet, thor):
 
 def test_model_that_was_pinned_without_its_projector_stays_so(fleet, thor):
     fleet.lab.shelves.add_other_standin_models()
+    fleet.settings["services"]["text"] = fleet.chat | {"port": 8001}
     fleet.chat["model"] = "lab/Vision-GGUF"
     fleet.jetfleet("lock")
     lock = json.loads((path := fleet.folder / "jetfleet.lock").read_text())
-    del lock["pins"]["model lab/Vision-GGUF:Q4_K_M"]["facts"]["projector"]
+    for facts in (pin["facts"] for key, pin in lock["pins"].items() if key.startswith("model lab/")):
+        del facts["projector"], facts["shape_format"]
     path.write_text(json.dumps(lock))
     plan = fleet.plan(expect=3)
-    assert "pinned without a projector" in plan.only["warnings"][0] and "model mmproj-F16.gguf" not in plan.changed
+    (warning,) = [said for said in plan.only["warnings"] if "projector" in said]
+    assert "Vision" in warning and "model mmproj-F16.gguf" not in plan.changed
     fleet.jetfleet("lock", "--upgrade", "lab/Vision-GGUF:Q4_K_M")
     assert "model mmproj-F16.gguf" in fleet.plan(expect=3).changed
 
