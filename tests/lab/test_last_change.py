@@ -188,3 +188,41 @@ def test_older_checkout_brings_no_revoked_secret_back_unless_that_is_allowed(fle
 
     fleet.deploy("--allow-older")
     assert thor.environment("det")["TOKEN"] == "first-token-4f9a"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("order", ["--serial", "--no-wait"])
+def test_older_checkout_runs_no_operation_under_plain_pyinfra(fleet, thor, order):
+    fleet.detector()
+    git(fleet.folder, "init", "-q")
+    for message in ("Begin", "Go on"):
+        git(fleet.folder, "commit", "-qm", message, "--allow-empty")
+    fleet.deploy()
+    git(fleet.folder, "checkout", "-q", "HEAD~")
+    fleet.deploy_file("files.file('/tmp/stale')\njetson.converge()")
+
+    assert "JETFLEET_ALLOW_OLDER=1" in fleet.pyinfra("-y", order, expect=1).output
+    assert not thor.has("/tmp/stale")
+
+    fleet.env["JETFLEET_ALLOW_OLDER"] = "1"
+    fleet.pyinfra("-y", order)
+    assert "files.file /tmp/stale" in rollback(fleet, expect=1).only["error"]
+
+
+@pytest.mark.slow
+def test_lock_file_that_pins_an_older_commit_is_refused(fleet, thor):
+    det = fleet.detector(source={"git": "https://git.example/detector", "ref": "main"})
+    first = fleet.lab.shelves.add_git("detector", fleet.folder / "app")
+    fleet.settings["mirrors"]["git"] = {"https://git.example/": first["git"].removesuffix("detector")}
+    fleet.deploy()
+    committed = (fleet.folder / "jetfleet.lock").read_text()
+    second = fleet.lab.shelves.add_git("detector", {"news": "moved on"})
+    fleet.jetfleet("lock", "--upgrade")
+    fleet.deploy()
+    (fleet.folder / "jetfleet.lock").write_text(committed)
+    det["env"]["VERSION"] = "2"
+
+    planned = fleet.plan(expect=3).only
+    assert f"commit {second['ref'][:12]} to {first['ref'][:12]}" in planned["changes"][0]["reason"]
+    assert f"a newer pin, {second['ref'][:12]}" in planned["warnings"][0]
+    assert "--allow-older" in fleet.deploy(expect=1).only["error"] and thor.version() == "1"

@@ -122,7 +122,7 @@ def test_rollback_keeps_todays_secrets(fleet, thor):
     deploy(fleet, "3", TOKEN={"env": "OWN"})
     fleet.env["KEY"], pid = "third-key-5e5e", thor.pid()
     assert fleet.deploy().changed == ["gateway"]
-    assert rollback(fleet).changed == [] and thor.pid() == pid
+    assert "the secrets of chat" in rollback(fleet, expect=1).only["error"] and thor.pid() == pid
 
 
 @pytest.mark.slow

@@ -5,10 +5,18 @@ from itertools import count
 
 import pytest
 
-from jetfleet.engine.report import Outcome
+from jetfleet.engine.context import Context
+from jetfleet.engine.origin import Origin
+from jetfleet.engine.report import Notes, Outcome
 from jetfleet.errors import HostError, RolledBack
 from jetfleet.files.helper.core import deploys
+from jetfleet.operations.resources.serving.aims import Aim
 from jetfleet.operations.resources.serving.last_change import Inventory, Past, all_after, last_change
+from jetfleet.operations.resources.serving.standing import Standing, Standings
+from jetfleet.operations.resources.serving.wanted import service_set
+from jetfleet.pins.pins import Pins
+from jetfleet.rollout.fleet import load
+from tests.unit.boards import platform
 
 KINDS = {"a": "thor", "b": "thor", "c": "orin"}
 
@@ -219,6 +227,14 @@ def test_what_cannot_be_undone_is_named_for_each_board_that_got_it(boards):
     assert boards.choose().lasting == boards.choose(goal=goal).lasting == {"a": ["venv tools"], "b": ["venv tools"]}
 
 
+@pytest.mark.parametrize(("cam", "named"), [(1, {"a": ["the secrets of det"]}), (2, {})])
+def test_new_secrets_are_named_unless_they_came_with_a_release(boards, cam, named):
+    boards.deploy(det=2, cam=cam)
+    past = Past(Inventory("fleet", frozenset({"det", "cam"})), boards.timelines["a"], new_secrets=frozenset({"det"}))
+    choice = last_change({"a": past})
+    assert choice.lasting == named and choice.headline.startswith("Undoing") != bool(named)
+
+
 def test_failed_deploy_is_said_to_leave_nothing_to_undo(boards):
     assert boards.choose().headline == "Undoing run r1."
     boards.deploy(det=2, cam=1, fails=True)
@@ -258,6 +274,16 @@ def test_only_a_whole_rollback_is_called_rolled_back(status, error, not_undone, 
         outcome.fail(error)
     outcome.conclude("rolled_back")
     assert outcome.status == concluded and bool(outcome.error) == (concluded != "rolled_back")
+
+
+def test_reason_of_a_hold_ends_in_one_full_stop(tmp_path):
+    hold = {"why": "it exited 3 times in 10 minutes.", "beside": None, "setup": None}
+    removal = Aim("det").signature(Standing(is_deployed=True))
+    now = Standings(det=Standing(is_deployed=True, holds={removal: hold}))
+    (tmp_path / "fleet.yml").write_text("all: {hosts: {a: {jetfleet: {services: {det: null}}}}}")
+    context = Context(platform("thor"), load(tmp_path / "fleet.yml").settings["a"], Pins(tmp_path), Origin(tmp_path))
+    notes = [part for part in service_set(context, [], now, None, None) if isinstance(part, Notes)]
+    assert [said for each in notes for said in each.held] == ["service det is held: it exited 3 times in 10 minutes."]
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -48,6 +48,8 @@ class Past:
     timelines: Timelines
     deploys: Sequence[Deploy] = ()
     entries: Sequence[history.Entry] = ()
+    new_secrets: frozenset[str] = frozenset()
+    """The services whose last step has changed nothing but their secrets."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ class Switch:
     before: str | None
     after: str | None
     was_undone: bool
+    is_of_secrets: bool
 
 
 @dataclass
@@ -197,14 +200,19 @@ def last_change(pasts: Mapping[str, Past], services: tuple[str, ...] = ()) -> Ch
             parts[run.name] = shared if not services else frozenset(services).intersection(shared or services)
         elif run.has_effect and not _has_same_settings(run, change[0]):
             break
-    whole = [run for run in change if parts[run.name] is None]
+    switches = [switch for run in change for switch in run.switches if switch.service in (services or [switch.service])]
+    lasting = _lasting([run for run in change if parts[run.name] is None])
+    # New secrets that came with a release are simply kept. By themselves, they are the change that cannot be undone.
+    if all(switch.is_of_secrets for switch in switches):
+        for switch in switches:
+            lasting.setdefault(switch.host, []).append(f"the secrets of {switch.service}")
     return Choice(
         runs[0].name,
         runs[0].order,
         parts,
         services,
-        has_releases=any(not switch.was_undone for run in change for switch in run.switches),
-        lasting=_lasting(whole),
+        has_releases=any(not (switch.was_undone or switch.is_of_secrets) for switch in switches),
+        lasting=lasting,
         earlier=_left_unrecorded(pasts),
     )
 
@@ -257,7 +265,8 @@ def _switches(host: str, past: Past) -> Iterator[tuple[Milestone, Switch]]:
         for number, (before, step) in enumerate(pairwise(steps), start=1):
             if step["run"] and not _goes_back(before, step):
                 was_undone = any(_goes_back(step, following) for following in steps[number + 1 : number + 2])
-                yield step, Switch(host, service, before["release"], step["release"], was_undone)
+                is_of_secrets = step is steps[-1] and service in past.new_secrets
+                yield step, Switch(host, service, before["release"], step["release"], was_undone, is_of_secrets)
 
 
 def _goes_back(before: Milestone, step: Milestone) -> bool:

@@ -35,7 +35,14 @@ def past_of(visit: Visit) -> Past:
     own = [deploy for deploy in recorded if deploy["run"]["inventory"] == named.name]
     possible = {name for deploy in own for name in deploy["services"]} if recorded else set(timelines)
     uncertain = {name for name in possible if not visit.run.peers.is_certain(visit.device.name, name)}
-    return Past(replace(named, services=named.services | uncertain), timelines, recorded, entries)
+    new_secrets = frozenset(name for name, service in services.items() if _got_only_secrets(service))
+    return Past(replace(named, services=named.services | uncertain), timelines, recorded, entries, new_secrets)
+
+
+def _got_only_secrets(service: on_board.Past) -> bool:
+    steps = [step for step in service["timeline"][-2:] if step["release"] in service["records"]]
+    signatures = [aims.plain_signature(service["records"][str(step["release"])], step["listener"]) for step in steps]
+    return len(steps) == 2 and signatures[0] == signatures[1] and not steps[1].get("data_from")
 
 
 @dataclass(frozen=True)
@@ -75,8 +82,6 @@ class Undo:
             yield ServiceSet(going_back, now, room=room_on(context.board))
 
     def _not_undone(self, host: str, left: set[str], timelines: Timelines) -> list[str]:
-        if self.choice.services:
-            return []
         unnamed = [name for name in sorted(left) if self.choice.covers(timelines[name][-1]["run"], name)]
         return [
             *self.choice.lasting.get(host, ()),
