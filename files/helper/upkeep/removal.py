@@ -12,7 +12,7 @@ from ..serving import data_aside, data_copy, nginx, readers, releases
 from ..serving.releases import Service
 from ..store import store
 from ..switch import probation, recovery
-from . import obstacles, predecessors, prune, tidying
+from . import obstacles, predecessors, prune
 
 
 class _WayBack(TypedDict, total=False):
@@ -61,7 +61,7 @@ def everything(progress: Progress) -> None:
     folders = obstacles.own_folders()
     prune.delete(_stored())
     logs = [f"logs/{name}" for name in prune.build_logs()]
-    for name in (*obstacles.FILES, tidying.LEDGER, "tls", "originals", *logs):
+    for name in (*obstacles.FILES, "tls", "originals", *logs):
         fs.remove(layout.stored(name))
     fs.remove(docker.CDI_DROP_IN)
     fs.remove(disks.NOTE)
