@@ -46,7 +46,8 @@ class Repository:
         if facts and "projector" not in pin.facts:
             with suppress(InventoryError), self._explained():
                 names = replace(self, revision=str(pin.commit))._names
-                facts["lacks_its_projector"] = gguf_names.projector_for(model, names) is not None
+                if gguf_names.projector_for(model, names):
+                    facts["lacks_its_projector"] = True
         return facts
 
     def checkpoint(self) -> Pin:
