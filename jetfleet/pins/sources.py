@@ -47,7 +47,7 @@ def line_in(pins: Pins, source: Blob | Checkout, name: str) -> str:
         except (OSError, UnicodeError):
             raise InventoryError(f"The source has no readable {name}. Check source.") from None
 
-    return str(pins.get(f"line {name} {source.identity}", look_up, is_local=True).facts["line"])
+    return str(pins.get(f"line {name} {source.identity}", look_up).facts["line"])
 
 
 def listing(pins: Pins, source: Blob | Checkout) -> dict[str, str]:

@@ -1,6 +1,9 @@
 """With a pin missing from the lock file, an unchanged service keeps the bytes that it runs."""
 
 import json
+import shutil
+
+import pytest
 
 from jetfleet.lab import wheels
 from jetfleet.lab.content import standin_model
@@ -14,6 +17,11 @@ def publish(fleet, seed):
 
 def pins(fleet):
     return json.loads((fleet.folder / "jetfleet.lock").read_text())["pins"]
+
+
+def become_a_fresh_runner(fleet):
+    (fleet.folder / "jetfleet.lock").unlink()
+    shutil.rmtree(fleet.folder / "home/.cache")
 
 
 def test_lost_lock_is_filled_from_the_board_and_a_guess_moves_nothing(fleet, thor):
@@ -57,13 +65,25 @@ def test_new_board_gets_the_packages_that_the_others_run(fleet, thor):
     fleet.deploy()
     wheels.publish(index, "drifting", wheels.Wheel("drifting", "2.0"))
     wheels.publish(index, "further", wheels.Wheel("further", "1.0"))
-    (fleet.folder / "jetfleet.lock").unlink()
+    become_a_fresh_runner(fleet)
     new = fleet.add("thor")
     assert fleet.deploy().statuses == {thor.name: "converged", new.name: "changed"}
 
-    (fleet.folder / "jetfleet.lock").unlink()
+    become_a_fresh_runner(fleet)
     fleet.settings["venvs"]["tools"]["requirements"].append("further")
     fleet.deploy()
     for board in (thor, new):
         installed = board.run("ls /opt/jetfleet/venvs/tools/lib/*/site-packages")
         assert "drifting-1.0" in installed and "further-1.0" in installed
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("runtime", ["llamafarm", "vllm", "ollama"])
+def test_every_pin_of_a_runtime_comes_back_without_asking_upstream(fleet, runtime):
+    fleet.add("thor", with_docker=runtime == "vllm")
+    fleet.serve(runtime)
+    fleet.deploy()
+    deployed, requests = pins(fleet), len(fleet.requests())
+    (fleet.folder / "jetfleet.lock").unlink()
+    assert fleet.deploy().changed == []
+    assert pins(fleet) == deployed and fleet.requests()[requests:] == []

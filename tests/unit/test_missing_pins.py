@@ -75,12 +75,13 @@ def moves(folder, locked, folders, live, stored=None, summary=None):
     ("locked", "stored", "refused"),
     [
         (pin("2", fills_gap=True), {KEY: pin("1")}, [KEY]),
+        (pin("2", fills_gap=True, pinned_at=5), {KEY: pin("1", pinned_at=9)}, []),
         (pin("2"), {KEY: pin("1")}, []),
         (pin("2", fills_gap=True), {"model c/d": pin("1")}, []),
         (pin("2", fills_gap=True, inputs="after"), {KEY: pin("1", inputs="before")}, []),
         (pin("2", fills_gap=True, commit="a" * 40), {KEY: pin("2", commit="b" * 40)}, []),
     ],
-    ids=["lost", "upgraded", "another model", "other inputs", "same files"],
+    ids=["lost", "older lock", "upgraded", "another model", "other inputs", "same files"],
 )
 def test_board_that_has_stored_its_pins(tmp_path, locked, stored, refused):
     assert moves(tmp_path, {KEY: locked}, [model("2")], Live([model("1").path]), stored) == refused

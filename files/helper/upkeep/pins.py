@@ -1,5 +1,6 @@
 """The pins that this board's releases and named folders were made from, for a lock file that lacks them."""
 
+import errno
 from typing import Any, Dict, List, Optional
 
 from ..core import fs, layout
@@ -34,8 +35,13 @@ def remember(wanted: List[List[str]], pins: List[Pins]) -> None:
     after = {name: each for name, each in before.items() if name in kept}
     for paths, each in zip(wanted, pins):
         after[_name(paths)] = {**before.get(_name(paths), {}), **each}
-    if after != before:
-        fs.write_json(layout.stored(FILE), after, 0o600)
+    try:
+        if after != before:
+            fs.write_json(layout.stored(FILE), after, 0o600)
+    except OSError as error:
+        # The run may be about to free the disk, and stores them again when it concludes.
+        if error.errno != errno.ENOSPC:
+            raise
 
 
 def _name(paths: List[str]) -> str:

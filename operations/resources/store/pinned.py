@@ -82,6 +82,9 @@ class StoredPins(Resource[None]):
         dumps = [{key: pin.model_dump(exclude_defaults=True) for key, pin in each.items()} for each in self.pins]
         device.call(on_board.remember, list(self.paths), dumps)
 
+    def conclude(self, device: Device) -> None:
+        self.prepare(device)
+
     def apply(self, device: Device, found: None) -> None:
         """`prepare` has done all that there is to do."""
 
@@ -109,7 +112,9 @@ def unasked_moves(wanted: Wanted, live: Live, stored: Mapping[str, Pin] | None) 
     if stored is not None:
         # A key or inputs that the board does not have come from a setting that has changed.
         same = [key for key, pin in gaps.items() if key in stored and stored[key].inputs == pin.inputs]
-        return [key for key in same if stored[key].content != gaps[key].content]
+        # A pin from before the board's own was not made for a lost one. An older lock file is refused elsewhere.
+        later = [key for key in same if gaps[key].pinned_at >= stored[key].pinned_at]
+        return [key for key in later if stored[key].content != gaps[key].content]
     if live.summary.get("runtime") != wanted.summary.get("runtime"):
         return []
     explained = _of_renamed_parts(wanted, live) | _of_other_pins(wanted.pins)
