@@ -5,6 +5,7 @@ from contextlib import nullcontext, redirect_stdout
 
 import click
 
+from jetfleet.cli import interrupts
 from jetfleet.engine.context import Flags
 from jetfleet.engine.desired import DesiredHost
 from jetfleet.engine.origin import Origin
@@ -30,6 +31,7 @@ class _Quiet(Reporter):
 def work_out(fleet: Fleet, file: DeployFile | None, may_connect: bool) -> dict[str, DesiredHost]:
     """Every host of the inventory. With `may_connect`, a chosen board is asked what the deploy file wants to know."""
     run = Run(Pins(fleet.folder, private=fleet.private), _Quiet(), Origin(fleet.folder), Flags(), 0)
+    interrupts.send_to_main()
     chosen = [target.name for target in fleet.targets]
     with file.in_its_folder() if file else nullcontext(), redirect_stdout(sys.stderr):
         hosts = Hosts(fleet, run, file, None, CONNECT_SECONDS)

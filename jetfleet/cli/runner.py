@@ -1,11 +1,9 @@
 """A command's course: plan, ask, roll out, sum up, and the exit code."""
 
-import signal
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from dataclasses import dataclass
-from types import FrameType
 from typing import Any, TypeVar
 
 import click
@@ -13,7 +11,7 @@ import gevent
 import gevent.socket
 from rich.console import Console
 
-from jetfleet.cli import options, printing
+from jetfleet.cli import interrupts, options, printing
 from jetfleet.cli.desired import warn_of_gaps
 from jetfleet.cli.view import View
 from jetfleet.engine import older
@@ -30,6 +28,7 @@ from jetfleet.rollout.fleet import Fleet
 from jetfleet.rollout.hosts import Hosts
 from jetfleet.rollout.program import Program
 from jetfleet.rollout.rollout import Rollout
+from jetfleet.rollout.watched import RoundFile
 from jetfleet.rollout.waves import Pace
 
 T = TypeVar("T")
@@ -63,6 +62,7 @@ class Runner:
         if not self.console.is_terminal:
             self.console.width = PIPE_WIDTH
         self.view, self.interrupted = View(self.console), False
+        interrupts.send_to_main()
         pins = Pins(fleet.folder, given.upgrade, fleet.private)
         command = click.get_current_context()
         origin = Origin(fleet.folder, str(command.info_name), command.params["inventory"].stem)
@@ -140,6 +140,7 @@ class Runner:
     def change(self, pace: Pace, wants: Wants | None = None, success: Status = "changed") -> int:
         """With no `wants`, it deploys."""
         stopped_because, began, rollout = None, False, self._rollout
+        round_file = RoundFile.of_this_process()
         with self._running():
             try:
                 rollout.plan(self._programs(wants))
@@ -149,12 +150,16 @@ class Runner:
                 printing.plan(self.console, self.outcomes, self.run.flags.diff)
                 if rollout.pending and self._given.must_ask:
                     _confirm(f"Change {printing.hosts(len(rollout.pending))}?")
+                if round_file:
+                    round_file.require_unchanged()
                 self.run.pins.save()
                 if began := bool(rollout.pending):
                     with self.view.showing(self.outcomes, rollout.pending):
                         stopped_because = rollout.apply(pace, self._given.soak, self.view.wave, self.view.finished)
             finally:
                 rollout.end()
+                if round_file:
+                    round_file.report(self.run.pins.saved)
         self._count_ignored_errors()
         for outcome in self.outcomes.values():
             outcome.conclude(success)
@@ -201,7 +206,6 @@ class Runner:
 
     @contextmanager
     def _running(self) -> Iterator[None]:
-        signal.signal(signal.SIGINT, _interrupt_main)
         try:
             with self._for_the_file():
                 yield
@@ -270,13 +274,3 @@ def _confirm(question: str) -> None:
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
         click.echo("Nothing was changed.", err=True)
         raise click.Abort
-
-
-def _interrupt_main(_signal: int, frame: FrameType | None) -> None:
-    """Python would raise in whichever greenlet is running, and end only that host or that connection."""
-    hub = gevent.get_hub()
-    if gevent.getcurrent() is hub.parent:
-        raise KeyboardInterrupt
-    hub.loop.run_callback_threadsafe(hub.parent.throw, KeyboardInterrupt())
-    if frame and frame.f_globals["__name__"] == "getpass":  # a prompt holds the whole loop up
-        raise gevent.GreenletExit

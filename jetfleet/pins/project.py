@@ -96,6 +96,13 @@ def _read(path: Path) -> str:
         raise InventoryError(f"{path} is not UTF-8 text. Save it as that.") from None
 
 
+def with_named_files(path: Path) -> set[Path]:
+    """The requirements file, and those that it leads to."""
+    seen: set[Path] = set()
+    list(_texts(path, seen))
+    return seen
+
+
 def _texts(path: Path, seen: set[Path]) -> Iterator[str]:
     """The file, and those that it leads to."""
     if path.resolve() in seen:

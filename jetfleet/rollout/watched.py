@@ -1,0 +1,141 @@
+"""The files on the workstation that a standing deploy follows. A look lists them, and hashes none."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
+from typing import NamedTuple
+
+from jetfleet.errors import InventoryError
+from jetfleet.files.helper.core.errors import Failure
+from jetfleet.operations.call_site import PATH_KEYS
+from jetfleet.pins import folders, project
+from jetfleet.pins.lockfile import Pin
+from jetfleet.settings.grants import Asset
+from jetfleet.settings.sources import Source
+from jetfleet.settings.values import Options
+from jetfleet.text import fingerprint
+
+ROUND_VARIABLE = "JETFLEET_ROUND"
+LOCAL_KEYS = (*PATH_KEYS, "modelfile", "requirements")
+# A relative path in these is one on the board.
+BOARD_KEYS = ("command", "args", "health")
+
+
+class Kind(str, Enum):
+    WHOLE = "whole"
+    """A file, or a folder with all that is in it and not hidden."""
+    SOURCE = "source"
+    ASSET = "asset"
+    REQUIREMENTS = "requirements"
+    """A file, with the others that it names."""
+    BESIDE = "beside"
+    """Those files of a folder that match the patterns."""
+
+
+class Place(NamedTuple):
+    path: Path
+    kind: Kind = Kind.WHOLE
+    patterns: tuple[str, ...] = ()
+
+
+Stamps = dict[Place, str]
+
+
+def places_in(options: Options) -> Iterator[Place]:
+    """The files and folders that these settings name. A plugin's count if they have a usual key, or start with ./"""
+    for key in type(options).model_fields:
+        value = getattr(options, key)
+        is_mapping = isinstance(value, dict)
+        for item in value.values() if is_mapping else value if isinstance(value, tuple) else [value]:
+            if isinstance(item, Options):
+                yield from places_in(item)
+            elif isinstance(item, str) and not is_mapping and _may_be_local(key, item):
+                yield from _place(options, key, item)
+
+
+def stamps(places: Iterable[Place]) -> Stamps:
+    return {place: fingerprint(sorted(_states(place))) for place in places}
+
+
+def stamp_of_pins(pins: Mapping[str, Pin]) -> str:
+    return fingerprint({key: pin.model_dump(mode="json") for key, pin in pins.items()})
+
+
+@dataclass(frozen=True)
+class RoundFile:
+    """Through this the watching process tells a round what it has seen, and the round tells what it has pinned."""
+
+    path: Path
+
+    @classmethod
+    def of_this_process(cls) -> "RoundFile | None":
+        path = os.environ.get(ROUND_VARIABLE)
+        return cls(Path(path)) if path else None
+
+    def begin(self, seen: Stamps) -> None:
+        listed = [[str(place.path), place.kind, place.patterns, stamp] for place, stamp in seen.items()]
+        self.path.write_text(json.dumps({"seen": listed}), "utf-8")
+
+    def require_unchanged(self) -> None:
+        """Once the round has packed its folders. One that has changed meanwhile may have been half saved."""
+        for path, kind, patterns, stamp in json.loads(self.path.read_bytes())["seen"]:
+            place = Place(Path(path), Kind(kind), tuple(patterns))
+            if stamps([place])[place] != stamp:
+                raise InventoryError(f"{path} has changed since this round began, so the round changes nothing.")
+
+    def report(self, pins: Mapping[str, Pin]) -> None:
+        self.path.write_text(json.dumps({"pins": stamp_of_pins(pins)}), "utf-8")
+
+    def pinned(self) -> str | None:
+        """The stamp of the lock file as the round knew it in the end, if it got that far."""
+        stamp: str | None = json.loads(self.path.read_bytes() or b"{}").get("pins")
+        return stamp
+
+
+def _may_be_local(key: str, value: str) -> bool:
+    return key in LOCAL_KEYS or (value.startswith(("./", "../")) and key not in BOARD_KEYS)
+
+
+def _place(options: Options, key: str, value: str) -> Iterator[Place]:
+    path = options.beside_inventory(value)
+    if not os.path.exists(path):
+        return
+    if isinstance(options, Source) and key == "folder":
+        yield Place(path.resolve(), Kind.SOURCE, options.include)
+    elif isinstance(options, Asset) and path.is_dir():
+        yield Place(path.resolve(), Kind.ASSET, options.include)
+    elif key == "requirements" and path.is_file() and path.suffix != ".whl":
+        yield Place(path, Kind.REQUIREMENTS)
+    else:
+        yield Place(path)
+
+
+def _states(place: Place) -> Iterator[tuple[str, int, int, int, int]]:
+    """A file that cannot be listed or found has none, which is a change too."""
+    with suppress(Failure, InventoryError, OSError):
+        for path in _files(place):
+            with suppress(OSError):
+                found = path.stat()
+                yield str(path), found.st_size, found.st_mtime_ns, found.st_ino, found.st_mode
+
+
+def _files(place: Place) -> Iterable[Path]:
+    path = place.path
+    if place.kind in (Kind.SOURCE, Kind.ASSET):
+        return folders.chosen_files(path, place.patterns, is_asset=place.kind is Kind.ASSET)
+    if place.kind is Kind.REQUIREMENTS:
+        return project.with_named_files(path)
+    if place.kind is Kind.BESIDE:
+        return [file for pattern in place.patterns for file in path.glob(pattern)]
+    if not path.is_dir():
+        return [path]
+    shown = (file for file in path.rglob("[!.]*") if file.is_file())
+    return [file for file in shown if not any(_is_hidden(part) for part in file.relative_to(path).parts)]
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name == "__pycache__"

@@ -1,0 +1,82 @@
+"""What a standing deploy notices on the workstation."""
+
+import pytest
+
+from jetfleet import cache
+from jetfleet.errors import InventoryError
+from jetfleet.operations import registry
+from jetfleet.rollout import watched
+from jetfleet.settings.merge import merge
+
+FILES = {
+    "app/main.py": "one",
+    "app/.gitignore": "*.log\nbuilt/",
+    "app/run.log": "",
+    "app/built/page.js": "",
+    "maps/site.bin": "",
+    "weights.bin": "",
+    "requirements.txt": "-r more.txt",
+    "more.txt": "pillow",
+    "Modelfile": "SYSTEM Hello",
+    "token": "secret-6a1f",
+    "run.sh": "",
+    "notes.md": "",
+}
+SETTINGS = {
+    "venvs": {"tools": {"requirements": "requirements.txt"}},
+    "services": {
+        "local": {"runtime": "ollama", "model": "gemma3:4b", "modelfile": "Modelfile", "port": 8001},
+        "app": {
+            "runtime": "command",
+            "source": {"folder": "app", "include": ["built/"]},
+            "command": "./run.sh",
+            "assets": {"maps": "./maps", "weights": "weights.bin"},
+            "env": {"TOKEN": {"file": "token"}, "NOTES": "./notes.md"},
+        },
+    },
+}
+
+
+@pytest.fixture
+def places(save, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setattr(cache, "sha256_of", lambda path: pytest.fail(f"{path} was hashed"))
+    for name, text in FILES.items():
+        save(text, name)
+    settings = registry.parser().parse(merge([("fleet.yml", {"jetfleet": SETTINGS})]), tmp_path)
+    return set(watched.places_in(settings))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "app/main.py",
+        "app/new/file.py",
+        "app/built/page.js",
+        "maps/site.bin",
+        "weights.bin",
+        "more.txt",
+        "Modelfile",
+        "token",
+    ],
+)
+def test_change_to_a_named_file_is_noticed(places, save, name):
+    before = watched.stamps(places)
+    save("changed", name)
+    assert watched.stamps(places) != before
+
+
+@pytest.mark.parametrize("name", ["app/run.log", "app/__pycache__/main.pyc", "app/.venv/x", "run.sh", "notes.md"])
+def test_file_that_is_not_sent_is_no_change(places, save, name):
+    before = watched.stamps(places)
+    save("changed", name)
+    assert watched.stamps(places) == before
+
+
+def test_round_stops_if_a_folder_has_changed_since_the_last_look(places, tmp_path):
+    round_file = watched.RoundFile(tmp_path / "round.json")
+    round_file.begin(watched.stamps(places))
+    round_file.require_unchanged()
+    (tmp_path / "app/main.py").unlink()
+    with pytest.raises(InventoryError, match="app has changed since this round began"):
+        round_file.require_unchanged()
