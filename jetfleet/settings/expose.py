@@ -76,7 +76,7 @@ class Opening(Options):
         if self.tls is None and not ipaddress.ip_address(self.address).is_loopback:
             raise ValueError(
                 "has no tls, so keys and prompts would cross the network in the clear. Add `tls: auto` and give "
-                "clients what `jetfleet trust` prints, or add `tls: false` to keep plain HTTP as it was"
+                "clients what `jetfleet trust` prints, or add `tls: false` to keep plain HTTP"
             )
         return self
 

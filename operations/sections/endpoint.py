@@ -5,7 +5,7 @@ from jetfleet.engine.report import Notes
 from jetfleet.engine.resource import Later, Part
 from jetfleet.files.helper.serving import endpoint
 from jetfleet.files.helper.serving.endpoint import FoundEndpoint
-from jetfleet.link.wire import query
+from jetfleet.link.wire import NOTHING, both, query
 from jetfleet.operations.resources.endpoint.endpoints import endpoints_of
 from jetfleet.operations.resources.endpoint.link import NoLink
 from jetfleet.operations.resources.endpoint.proxy import Endpoint, NoEndpoint
@@ -21,7 +21,9 @@ class EndpointSection(Section[Opening]):
     def resources(self, wanted: Opening, context: Context) -> list[Part]:
         if context.flags.services:
             return []
-        return [Later(query(endpoint.observe), lambda found: _parts(wanted, context, found))]
+        own = endpoints_of(context.peers).named.get(context.host)
+        question = both(query(endpoint.observe), own.observe() if own else NOTHING)
+        return [Later(question, lambda found: _parts(wanted, context, found[0]))]
 
     def removal(self, context: Context) -> list[Part]:
         if context.flags.services:

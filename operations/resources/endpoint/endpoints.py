@@ -12,13 +12,14 @@ from jetfleet.errors import HostError, Unreachable
 from jetfleet.files.helper.serving import endpoint
 from jetfleet.files.helper.serving.endpoint import View
 from jetfleet.files.helper.serving.endpoint_formats import Contact
+from jetfleet.link.wire import NOTHING, Query, query
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
 class RemoteEndpoint:
-    """All boards share one session with it, so that it costs a run one remote command."""
+    """All boards share one session with it, so that it costs a run one remote command at most."""
 
     def __init__(self, name: str, peers: Peers) -> None:
         self.name = name
@@ -39,6 +40,15 @@ class RemoteEndpoint:
                 self._view = self._look()
                 self._has_looked = True
             return self._view
+
+    def observe(self) -> Query[None]:
+        """For the plan of its own host. If that gets there first, the boards' plans need no session with it."""
+
+        def remember(view: View) -> None:
+            if not self._has_looked:
+                self._view, self._has_looked = view, True
+
+        return NOTHING if self._has_looked else query(endpoint.view, self._hosts_in_run()).map(remember)
 
     def introduce(self) -> str:
         """Returns its certificate."""
@@ -71,10 +81,12 @@ class RemoteEndpoint:
             except HostError as error:
                 raise HostError(f"The endpoint on {self.name}: {error}") from None
 
+    def _hosts_in_run(self) -> list[str]:
+        return [host for host in self._peers.everyone if self._peers.addresses(host)]
+
     def _look(self) -> View | None:
-        in_run = [host for host in self._peers.everyone if self._peers.addresses(host)]
         try:
-            return self.call(endpoint.view, in_run)
+            return self.call(endpoint.view, self._hosts_in_run())
         except HostError:
             return None
 
