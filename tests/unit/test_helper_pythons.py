@@ -7,6 +7,8 @@ import pytest
 from tests import toolchains
 
 HELPER_TESTS = Path(__file__).parents[1] / "helper"
+# Cutting a switch off at every point is slow, and finds the same on each Python. One such test reaches all its code.
+ON_EACH_PYTHON = "not test_switch_interrupted or (recovery_may_itself and power)"
 
 
 @pytest.mark.parametrize("version", ["3.6", "3.8", "3.12"])
@@ -17,7 +19,7 @@ def test_helper_on_the_pythons_that_boards_ship(version):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"Python {version} could not be installed: {error}")
     own_settings = ["-c", os.devnull, f"--rootdir={HELPER_TESTS}", f"--confcutdir={HELPER_TESTS}", "-pno:cacheprovider"]
     done = subprocess.run(
-        [python, "-B", "-m", "pytest", "-q", *own_settings, HELPER_TESTS],
+        [python, "-B", "-m", "pytest", "-q", *own_settings, "-k", ON_EACH_PYTHON, HELPER_TESTS],
         env={"LC_ALL": "C.UTF-8", "PATH": os.environ["PATH"]},
         capture_output=True,
         text=True,

@@ -176,11 +176,11 @@ def _settle_gateway(is_booting: bool) -> List[str]:
     """It follows the state of the services, whichever way the switch has gone."""
     listeners = timeline.listeners()
     if is_booting:
-        if not listeners:
+        if not gateway.is_needed(listeners):
             _cancel_start(gateway.UNIT)
         gateway.write_files(listeners)
         systemd.reload()
-        if listeners:
+        if gateway.is_needed(listeners):
             process.attempt(["systemctl", "start", "--no-block", gateway.UNIT])
         return []
     try:
