@@ -280,3 +280,17 @@ def test_every_command_that_connects_has_the_option():
     }
     without = {name for name, flags in names.items() if "inventory" in flags and "--accept-new-hosts" not in flags}
     assert without == {"validate", "opencode", "monitoring"}
+
+
+def test_watch_names_a_new_host_and_sends_it_nothing(site):
+    board = site.board("new")
+    board.is_off = True
+    terminal = site.on_terminal([BIN / "jetfleet", "deploy", "fleet.yml", "--yes", "--watch", "--interval=0.2"])
+    terminal.expect("Waiting for new")
+    board.is_off = False
+
+    terminal.expect(board.key.fingerprint, seconds=60)
+    terminal.type("\x03")
+    _, shown = terminal.finish()
+
+    assert "Accept th" not in shown and board.logins == []
