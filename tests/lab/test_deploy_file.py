@@ -250,9 +250,9 @@ def test_global_arguments_and_results_mean_what_they_mean_in_pyinfra(fleet, thor
 
     once = "os.path.exists('once') or os.mkdir('once') or exit(1)"
     fleet.deploy_file(f"""
-        env = {{"VERSION": "3", "FIRST": "os.chdir(os.environ['HOME']); {once}"}}
+        env = {{"VERSION": "3", "FIRST": "os.chdir('/srv/tries'); {once}"}}
         given = dict(runtime="command", source="./app", command="python app.py", port=8002, env=env)
-        jetson.service("new", **given, _retries=1, _retry_delay=0)
+        jetson.service("new", **given, writable=["/srv/tries"], _retries=1, _retry_delay=0)
     """)
     fleet.pyinfra("-y")
     assert thor.version(8002) == "3"
