@@ -1,7 +1,7 @@
 """What the fleet should be, for the commands that do no work on a board."""
 
 import sys
-from contextlib import nullcontext, redirect_stdout
+from contextlib import redirect_stdout
 
 import click
 
@@ -12,7 +12,7 @@ from jetfleet.engine.origin import Origin
 from jetfleet.engine.report import Reporter
 from jetfleet.engine.run import Run
 from jetfleet.errors import InventoryError
-from jetfleet.inventory.target import some_of
+from jetfleet.inventory.target import settings_of, some_of
 from jetfleet.operations.dry_run import BoardNeeded
 from jetfleet.pins.pins import Pins
 from jetfleet.rollout.deploy_file import DeployFile
@@ -30,10 +30,13 @@ class _Quiet(Reporter):
 
 def work_out(fleet: Fleet, file: DeployFile | None, may_connect: bool) -> dict[str, DesiredHost]:
     """Every host of the inventory. With `may_connect`, a chosen board is asked what the deploy file wants to know."""
+    if not file:
+        settings = settings_of(fleet.everyone, fleet.parser, fleet.folder)
+        return {target.name: DesiredHost(target, settings.get(target.name)) for target in fleet.everyone}
     run = Run(Pins(fleet.folder, private=fleet.private), _Quiet(), Origin(fleet.folder), Flags(), 0)
     interrupts.send_to_main()
     chosen = [target.name for target in fleet.targets]
-    with file.in_its_folder() if file else nullcontext(), redirect_stdout(sys.stderr):
+    with file.in_its_folder(), redirect_stdout(sys.stderr):
         hosts = Hosts(fleet, run, file, None, CONNECT_SECONDS)
         first = hosts.desired.hosts()
         if may_connect:
