@@ -29,7 +29,11 @@ OF_THE_MIRROR = {
 DOWNLOADING = tuple(map(name_of, (packages.install, blobs.fetch, build.make, trees.make, images.pull)))
 # The switch is where a mistake would cost most, so each of its thirds is hit.
 PARTS = {name_of(switch.apply): 3}
-UNSETTLED = ("/run/systemd/system.control/jetfleet-chat.service", "/run/jetfleet/jobs/switch/job.json")
+UNSETTLED = (
+    "/run/systemd/system.control/jetfleet-chat.service",
+    "/run/jetfleet/jobs/switch/job.json",
+    "/opt/jetfleet/switch",
+)
 _versions = count(1)
 
 

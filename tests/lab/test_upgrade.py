@@ -99,7 +99,7 @@ def test_board_on_probation_goes_back_with_todays_key_and_is_left_alone_by_the_v
 
     fleet.settings["services"]["second"] = det | {"port": 8001, "expose": None}
     fleet.deploy("--service", "second")
-    assert "newer" in fleet.execute([*earlier, fleet.command("plan")[2]], expect=1).output
+    assert "has format 2" in fleet.execute([*earlier, fleet.command("plan")[2]], expect=1).output
     for _ in range(3):
         pid = eventually(lambda: thor.pid("det"))
         thor.run(f"kill -KILL {pid}; while [ -e /proc/{pid} ]; do sleep 0.1; done")
