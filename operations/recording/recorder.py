@@ -24,6 +24,8 @@ from jetfleet.settings.schema import Settings
 from jetfleet.text import fingerprint
 
 DEPLOY_FILE = "the deploy file"
+# The commands whose plan depends on the board's last deploy.
+PLANNING = ("plan", "deploy")
 
 
 class Recorders:
@@ -70,6 +72,7 @@ class BoardRecorder(Recorder):
         self._deploy_file = visit.device.host.state.current_deploy_filename
         self._last: Deploy | None = None
         self._has_planned = False
+        self._has_written = False
         self._services: dict[str, str] = {}
         self._secrets: dict[str, str] = {}
         self._declared: dict[str, Wanted] = {}
@@ -83,11 +86,11 @@ class BoardRecorder(Recorder):
         self._failed: FailedOperation | None = None
 
     def look(self) -> None:
-        if self._run.origin.command in FORWARD:
+        if self._run.origin.command in (*PLANNING, *FORWARD):
             self.visit.answers.load(both(query(board.observe), query(deploys.latest)))
 
     def planned(self, plans: Sequence[Plan]) -> None:
-        if self._run.origin.command not in FORWARD:
+        if self._run.origin.command not in (*PLANNING, *FORWARD):
             return
         self._read_last_deploy()
         self._has_planned = True
@@ -98,7 +101,7 @@ class BoardRecorder(Recorder):
             for finding in plan.findings:
                 if wanted := digests.of_resource(finding.resource, self._settings):
                     self._declare(wanted, _is_more_than_repair(finding.changes))
-            if self._last and self._run.origin.command == "deploy":
+            if self._last and self._run.origin.command in PLANNING:
                 plan.notes.append(Notes(replaces_newer=older.than_deploy(self._last, self._run.origin, self._run.pins)))
 
     def declare_operations(self, hashes: Iterable[str]) -> None:
@@ -189,8 +192,6 @@ class BoardRecorder(Recorder):
         outcome = self.visit.outcome
         if self._serving is None:
             self._serving = list(outcome.serving)
-        # One of the user's own operations may have rebooted the board.
-        self.visit.device.revive()
         planned = [change.resource for change in outcome.changes if change.is_release]
         self._releases = list(dict.fromkeys(self._releases + planned))
         is_partial = bool(self._run.flags.services)
@@ -211,7 +212,11 @@ class BoardRecorder(Recorder):
             "lasting": self._lasting,
             "failed": self._failed or (None if self._run.flags.retry else self.held_by),
         }
-        self.visit.device.call(deploys.write, deploy)
+        if self._has_written or not (self._last and _only_repeats(deploy, self._last)):
+            self._has_written = True
+            # One of the user's own operations may have rebooted the board.
+            self.visit.device.revive()
+            self.visit.device.call(deploys.write, deploy)
 
     @property
     def _settings(self) -> Settings:
@@ -268,6 +273,16 @@ class BoardRecorder(Recorder):
             if name in self._lasting or name not in self._pending or not self._is_new(wanted):
                 known.add(wanted.digest)
         return sorted(known)
+
+
+def _only_repeats(deploy: Deploy, last: Deploy) -> bool:
+    """Whether it is a repair that would tell a later run nothing new."""
+
+    def gist(each: Deploy) -> tuple[object, ...]:
+        source = (each["run"]["commit"], each["run"]["is_edited"], each["pins"])
+        return (source, each["services"], each["wanted"], each["secrets"], each["known"], each["failed"])
+
+    return deploys.is_repair(deploy) and gist(deploy) == gist(last)
 
 
 def _is_more_than_repair(changes: Iterable[Change]) -> bool:

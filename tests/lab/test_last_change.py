@@ -63,6 +63,7 @@ def test_release_that_fails_the_users_own_check_goes_back_and_is_held(fleet):
 
     again = fleet.deploy(expect=1)
     assert set(again.statuses.values()) == {"held"} and canary.name in again.hosts[twin.name]["error"]
+    assert set(fleet.plan(expect=1).statuses.values()) == {"held"}
     assert "check failed on it" in fleet.pyinfra("-y", expect=1).output
     assert versions(fleet) == ["1", "1"]
 
