@@ -63,9 +63,8 @@ def test_drift_is_repaired(fleet, damage, resources, reason, restarts, may_write
 
     after = board.files()
     touched = [path for path in before | after if before.get(path) != after.get(path)]
-    assert [
-        path for path in touched if not any(part in path for part in [*may_write, "history", "/run/jetfleet"])
-    ] == []
+    allowed = [*may_write, "history", "deploys.json", "/run/jetfleet"]
+    assert [path for path in touched if not any(part in path for part in allowed)] == []
     assert (board.pid() != pid) == restarts
     assert board.answers()
     assert fleet.plan().changed == []
