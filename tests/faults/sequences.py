@@ -226,7 +226,12 @@ class Sequence:
             self.deploy_again()
 
     def rollback(self):
+        """From a terminal that may still have an earlier generation of the secrets."""
+        # A service that is restored is refused other secrets than it had.
+        if all(each.release for each in self.serving):
+            self.site.use_secrets(self.chance.choice(self.generations))
         self.fleet.jetfleet("rollback", "--yes", expect=int(not self.change.is_reversible))
+        self.site.use_secrets(self.generations[-1])
         if self.change.before:
             self.held.add(self.change.to)
         for number, before in self.change.before.items():

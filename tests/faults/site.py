@@ -98,9 +98,12 @@ class Site:
             endpoint = {"port": ENDPOINT_PORT, "api_key": {"env": "FLEET_KEY"}, "tls": "auto"}
             inventory.on(self.server, endpoint=endpoint)
 
+    def use_secrets(self, generation):
+        self.first.env |= {"KEY": key_of(generation), "TOKEN": token_of(generation)}
+
     def write_first(self, name, release, generation, former_names, has_overrides, folder):
         """`former_names` has the name that each board's data is under. A deploy file makes `folder`, if it is given."""
-        self.first.env |= {"KEY": key_of(generation), "TOKEN": token_of(generation)}
+        self.use_secrets(generation)
         service = self._service(release, "KEY")
         service["env"]["TOKEN"] = {"env": "TOKEN"}
         lines = []

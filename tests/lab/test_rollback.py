@@ -101,6 +101,23 @@ def test_failed_release_is_tried_once_and_its_undo_goes_no_further(fleet):
     assert versions(fleet) == ["4"] * 2
 
 
+def test_rollback_from_a_workstation_that_has_the_revoked_secrets(fleet, thor):
+    revoked, todays = {"KEY": "first-key-4f9a", "OWN": "first-own-77c1"}, {"KEY": "key-b21e", "OWN": "own-90d3"}
+    fleet.chat["expose"] = {"port": 8443, "api_key": {"env": "KEY"}, "tls": False}
+    for version, secrets in (("1", revoked), ("2", todays)):
+        fleet.env |= secrets
+        deploy(fleet, version, TOKEN={"env": "OWN"})
+    fleet.env |= revoked
+
+    assert "keeps the board's secrets" in rollback(fleet).output
+
+    assert thor.environment().items() >= {"VERSION": "1", "TOKEN": todays["OWN"]}.items()
+    ask = "curl -so /dev/null -w '%{http_code}' 127.0.0.1:8443/v1/models -H x-api-key:"
+    assert [thor.run(ask + secrets["KEY"]) for secrets in (revoked, todays)] == ["401", "200"]
+    fleet.jetfleet("remove", "chat", "--yes")
+    assert "other secrets than the inventory has" in rollback(fleet, expect=1).only["error"]
+
+
 @pytest.mark.slow
 def test_rollback_keeps_todays_secrets(fleet, thor):
     fleet.env |= {"KEY": "first-key-4f9a", "OWN": "first-own-77c1"}

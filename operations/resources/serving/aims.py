@@ -73,7 +73,7 @@ def plain_listener(listener: Listener | None) -> dict[str, object] | None:
     return {**listener, "keys": None, "certificate": bool(listener["certificate"])} if listener else None
 
 
-def with_todays_secrets(old: Aim, values: Mapping[str, str], keys: list[str] | None, certificate: str | None) -> Aim:
+def _with_secrets(old: Aim, values: Mapping[str, str], keys: list[str] | None, certificate: str | None) -> Aim:
     if old.listener and keys:
         kept = old.listener["certificate"] and (certificate or old.listener["certificate"])
         old = replace(old, listener=old.listener | {"keys": keys, "certificate": kept})
@@ -122,7 +122,7 @@ def staying(wanted: Aim, now: Standing) -> Aim | None:
         return None
     needs = tuple(need for need in wanted.needs if need.path in now.record["needs"])
     live = Aim(wanted.service, now.record, now.listener, needs, wanted.user, is_held=True)
-    renewed = with_todays_secrets(live, records.secrets(wanted.record), *credentials(wanted.listener))
+    renewed = _with_secrets(live, records.secrets(wanted.record), *credentials(wanted.listener))
     return live if renewed.signature(now) in now.holds else renewed
 
 

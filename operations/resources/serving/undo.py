@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from jetfleet.engine import older
 from jetfleet.engine.context import Context
 from jetfleet.engine.report import Notes
 from jetfleet.engine.resource import Later, Part
@@ -12,14 +11,14 @@ from jetfleet.errors import HostError
 from jetfleet.files.helper.core import deploys, history
 from jetfleet.files.helper.core.deploys import Deploy
 from jetfleet.files.helper.serving import services as on_board
-from jetfleet.files.helper.serving.formats import Milestone
+from jetfleet.files.helper.serving.formats import Milestone, ReleaseRecord
 from jetfleet.link.wire import both, query
 from jetfleet.memory.budget import room_on
-from jetfleet.operations.resources.serving import aims
+from jetfleet.operations.resources.serving import aims, records
 from jetfleet.operations.resources.serving.aims import Aim
 from jetfleet.operations.resources.serving.last_change import Choice, Inventory, Past, Timelines, named_services
 from jetfleet.operations.resources.serving.service_set import ServiceSet
-from jetfleet.operations.resources.serving.standing import Standings
+from jetfleet.operations.resources.serving.standing import Standing, Standings
 from jetfleet.settings.schema import ServiceSettings
 from jetfleet.settings.secrets import Secret
 
@@ -72,7 +71,9 @@ class Undo:
         pairs = [pair for pair in holders.items() if wanted.intersection(pair)]
         taken = {name for pair in pairs for name in pair}
         yield Notes(not_undone=self._not_undone(context.host, set(goals) - taken, timelines))
-        chosen = {name: _aim(context, name, holders[name], goals[name], past, now) for name in goals if name in taken}
+        chosen = {name: _aim(name, goals[name], past[name]["records"], now[name]) for name in goals if name in taken}
+        for aim in filter(None, chosen.values()):
+            yield Notes(warnings=_about_secrets(context, aim, holders[aim.service], now))
         for name, holder in holders.items():
             is_given_up = holder != name and not (goals.get(holder) or timelines[holder][-1])["release"]
             if name in chosen and is_given_up and now[holder].has_data and not now[name].is_deployed:
@@ -97,33 +98,35 @@ def _holder(name: str, goal: Milestone, timelines: Timelines) -> str:
     return name
 
 
-def _aim(
-    context: Context, name: str, holder: str, goal: Milestone, past: Mapping[str, on_board.Past], now: Standings
-) -> Aim | None:
-    live, kept = now[name], past[name]["records"]
+def _aim(name: str, goal: Milestone, kept: Mapping[str, ReleaseRecord], live: Standing) -> Aim | None:
+    """The board has given the records and the listener the secrets that it has today."""
     if goal["release"] and goal["release"] not in kept:
         raise HostError(f"This board no longer has release {goal['release']} of {name}.\nDeploy its settings instead.")
     aim = Aim(name, kept.get(goal["release"] or ""), goal["listener"], is_undo=True)
     if aims.plain_signature(aim.record, aim.listener) == aims.plain_signature(live.record, live.listener):
         return None
-    # The board has given it the secrets that it has today. The inventory's go over those, where they can be read.
-    values = dict[str, str]()
-    keys = None
-    for service in _with_current_secrets(context, (name, holder), past):
-        for variable, value in service.env.items():
-            if isinstance(value, Secret) and value.known:
-                values[variable] = value.known
-        if service.expose and all(secret.known for secret in service.expose.api_key):
-            keys = service.expose.keys
-    return aims.with_todays_secrets(aim, values, keys, certificate=None)
+    return aim
 
 
-def _with_current_secrets(
-    context: Context, names: tuple[str, str], past: Mapping[str, on_board.Past]
-) -> list[ServiceSettings]:
-    """An older checkout may have a key that has been revoked since, and so may settings that are only a guess."""
-    deployed = [step for name in names for step in past[name]["timeline"] if step.get("command") == "deploy"]
-    if deployed and older.than_commit(max(deployed, key=lambda step: step["order"]), context.origin):
+def _about_secrets(context: Context, aim: Aim, holder: str, now: Standings) -> list[str]:
+    """Where this workstation and the board differ, nobody can tell which of them has the revoked secret."""
+    names = (aim.service, holder)
+    named = [context.settings.services.get(name) for name in names if context.peers.is_certain(context.host, name)]
+    if not any(_has_other_secrets(service, aim) for service in named if service):
         return []
-    services = context.settings.services
-    return [services[name] for name in names if name in services and context.peers.is_certain(context.host, name)]
+    if not any(now[name].is_deployed for name in names):
+        raise HostError(
+            f"service {aim.service} would come back with other secrets than the inventory has.\nDeploy it instead."
+        )
+    return [f"service {aim.service} keeps the board's secrets, which are not the inventory's. A deploy changes them."]
+
+
+def _has_other_secrets(service: ServiceSettings, aim: Aim) -> bool:
+    """Of those that can be read here."""
+    for variable, on_the_board in records.secrets(aim.record).items():
+        value = service.env.get(variable)
+        if isinstance(value, Secret) and value.known not in (None, on_the_board):
+            return True
+    if aim.listener and service.expose and all(secret.known for secret in service.expose.api_key):
+        return set(service.expose.keys) != set(aim.listener["keys"])
+    return False
