@@ -63,6 +63,7 @@ SECONDS: Dict[str, float] = {
     "systemctl start": PATIENT,
     "systemctl stop": PATIENT,
     "systemd-analyze": BRIEF,
+    "systemd-escape": BRIEF,
     "systemd-run": BRIEF,
     "tegrastats": 3,
     "test": BRIEF,

@@ -41,7 +41,9 @@ def main() -> None:
             if _comes_up(ollama, backend.port):
                 front = Front((host, int(port)), partial(Handler, backend))
                 threading.Thread(target=front.serve_forever, daemon=True).start()
-            status = ollama.wait()
+            # A signal that comes just before a blocking wait would not be handled until the wait had ended.
+            while (status := ollama.poll()) is None:
+                time.sleep(0.2)
         finally:
             ollama.terminate()
     if status not in (0, -signal.SIGTERM):
