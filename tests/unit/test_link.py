@@ -86,7 +86,8 @@ def test_models_name_reaches_haproxy_only_encoded():
 @pytest.mark.parametrize(
     ("own_service", "own_state", "state", "nulled", "leaves"),
     [
-        ("chat", "up", "up", [], True),
+        ("chat", "up", "up", [], False),
+        ("chat", "up", "Connection refused", [], True),
         ("chat", "Connection refused", "up", [], False),
         ("other", "up", "up", [], False),
         ("other", "up", "Connection refused", [], False),
@@ -94,7 +95,9 @@ def test_models_name_reaches_haproxy_only_encoded():
         ("other", "up", "Connection refused", ["chat"], True),
     ],
 )
-def test_board_outside_the_inventory_leaves_only_if_no_service_needs_it(own_service, own_state, state, nulled, leaves):
+def test_board_outside_the_inventory_leaves_only_if_it_is_off_and_not_needed(
+    own_service, own_state, state, nulled, leaves
+):
     record = record_of(own=board(**{own_service: OFFER}), outside=board(chat=OFFER))
     servers = checked(record, own=own_state, outside=state)
     assert pools.departed(record, servers, ["own"], nulled) == (["outside"] if leaves else [])

@@ -51,18 +51,18 @@ def without(record: EndpointRecord, hosts: Collection[str]) -> EndpointRecord:
 def departed(
     record: EndpointRecord, servers: Servers, inventory: Collection[str], nulled: Collection[str]
 ) -> List[str]:
-    """The boards that the inventory does not name, and that no service needs.
+    """The boards that the inventory does not name, that do not answer, and that no service needs.
 
-    Another inventory may have put them there. So a service lets go of one only if a board of this inventory answers in
-    its place, or if the service is set to null and that board does not answer.
+    Another inventory or a newer checkout may have put them there. So a service lets go of one only if a board of this
+    inventory answers in its place, or if the service is set to null.
     """
     absent = set(hosts_of(record)) - set(inventory)
     for pool in of_services(record):
         found = states(pool, servers)
-        if any(state == "up" for host, state in found.items() if host in inventory):
-            continue
+        is_replaced = any(state == "up" for host, state in found.items() if host in inventory)
+        is_needed = not is_replaced and pool.name not in nulled
         for host, state in found.items():
-            if pool.name not in nulled or state in ("up", "away", haproxy.UNCHECKED):
+            if is_needed or state in ("up", "away", haproxy.UNCHECKED):
                 absent.discard(host)
     return sorted(absent)
 

@@ -78,8 +78,8 @@ class Endpoint(Resource[Found]):
         left = []
         if strangers := [host for host in pools.hosts_of(staying) if host not in self.inventory]:
             left.append(
-                f"the endpoint's way to {some_of(strangers)}, which this inventory does not name. It goes when other "
-                "boards answer for those services, or when that board is off and this host sets them to null."
+                f"the endpoint's way to {some_of(strangers)}, which this inventory does not name. It goes once that "
+                "board is off, if other boards answer for its services or this host sets them to null."
             )
         return Notes(list(_warnings(staying, state["servers"])), left, secrets=record["listener"]["keys"])
 
