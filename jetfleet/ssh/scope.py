@@ -1,18 +1,15 @@
 """Which hosts jetfleet connects to in pyinfra's place. pyinfra imports this on every run, so it imports little."""
 
-import re
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from jetfleet import pyinfra_adapter
 from jetfleet.host_data import FOLDER_KEY, KEY
+from jetfleet.ssh import imports
 
 if TYPE_CHECKING:
     from pyinfra.api import Host, State
-
-IMPORT = re.compile(rb"^[ \t]*(from|import)[ \t]+jetfleet\b", re.MULTILINE)
 
 _uses_jetfleet: "WeakKeyDictionary[State, bool]" = WeakKeyDictionary()
 
@@ -38,5 +35,4 @@ def _has_our_data(host: "Host") -> bool:
 
 
 def _deploy_file_imports_jetfleet() -> bool:
-    files = [Path(name) for name in pyinfra_adapter.command_line().get("operations") or () if name.endswith(".py")]
-    return any(IMPORT.search(file.read_bytes()) for file in files if file.is_file())
+    return imports.reach_jetfleet(pyinfra_adapter.command_line().get("operations") or ())
