@@ -29,6 +29,7 @@ WEIGHTS = {
     "own_operation": 1,
     "new_secrets": 2,
     "new_secrets_and_release": 2,
+    "new_secrets_while_held": 2,
     "failed_deploy": 2,
     "failed_rename": 1,
     "late_crash": 3,
@@ -186,6 +187,17 @@ class Sequence:
         self.generations.append(next(_numbers))
         self.deploy()
 
+    def new_secrets_while_held(self):
+        """The boards stay on their release, and under their name, and the revoked key stops working all the same."""
+        self._catch_up()
+        self.generations.append(next(_numbers))
+        self.chance.choice([self.failed_deploy, self.failed_rename])()
+        self.check()
+        self.fleet.deploy(expect=1)
+        self.least_generation = [self.generations[-1] for _ in self.boards]
+        self.change = Change(is_reversible=False)
+        self.is_settled = False
+
     def failed_deploy(self):
         # Only a service that has answered well is held to that.
         has_answered = all(each.release and each.name == self.name for each in self.serving)
@@ -256,6 +268,9 @@ class Sequence:
 
     def prune(self):
         self.fleet.jetfleet("prune", "--yes")
+        # All that a removed service had is freed, so a rollback has to refuse.
+        if self.change.before and not self.change.to.release:
+            self.change = Change(is_reversible=False)
 
     def purge(self):
         """Of the names that the service has left behind on every board."""

@@ -44,7 +44,7 @@ def service_set(
             yield Notes(replaces_newer=older.than_commit(last, context.origin))
     moving = [aim.service for aim in wanted if aim.service not in held and aim.moves(now[aim.service])]
     yield Notes(warnings=[said for release in releases if release.service in moving for said in release.caveats])
-    chosen = [aims.staying(aim, now[aim.service]) if aim.service in held else aim for aim in wanted]
+    chosen = [_while_held(aim, wanted, now) if aim.service in held else aim for aim in wanted]
     yield ServiceSet(tuple(filter(None, chosen)), now, check_memory, room_on(context.board))
 
 
@@ -53,6 +53,14 @@ def going(context: Context) -> list[str]:
     settings, covers = context.settings, context.scope.covers
     former = {service.renamed_from for name, service in settings.services.items() if covers("services", name)}
     return sorted({*filter(None, former), *(name for name in settings.removed.services if covers("services", name))})
+
+
+def _while_held(aim: Aim, wanted: Sequence[Aim], now: Standings) -> Aim | None:
+    """A service that is held from its new name gets the secrets that the settings have under that name."""
+    for successor in wanted:
+        if successor.renamed_from == aim.service and not aim.record:
+            aim = replace(aim, record=successor.record, listener=successor.listener)
+    return aims.staying(aim, now[aim.service])
 
 
 def _aim(context: Context, release: Release, now: Standings, budget: Budget | None) -> Aim:
