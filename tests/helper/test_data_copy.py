@@ -169,6 +169,18 @@ def test_what_is_mounted_inside_is_neither_copied_nor_set_back(tmp_path, home, s
     assert dict(snapshot(home), **{"db/disk/film": None}) == dict(before, **{"db/disk/film": None})
 
 
+def test_disk_that_turns_read_only_does_not_keep_the_earlier_release_down(home, shop, monkeypatch):
+    def refuse(*_, **__):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    data_copy.take(shop, "one")
+    migrate(home)
+    monkeypatch.setattr(os, "makedirs", refuse)
+    said = data_copy.restore(shop, "one")
+    assert "could not be set back" in said
+    assert fs.read_text(said.rpartition(" are in ")[2].rstrip(".") + "/db/balance") == "12.50"
+
+
 def test_data_whose_disk_has_gone_is_not_restored_on_another(tmp_path, home, shop, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(fs, "mounts_in", lambda folder: [str(home)] if folder == str(home) else [])

@@ -96,6 +96,12 @@ def test_port_that_the_new_release_closed_stays_closed(board):
     assert board.serves() == {"a": ("a1", "token-1", 8001, None)}
 
 
+def test_port_that_was_closed_with_a_rename_stays_closed(board):
+    board.switch(step("a"), step("b", release("b", "b1", 8001, "token-1"), renamed_from="a"))
+    crash(board, "b1")
+    assert board.serves() == {"a": ("a1", "token-1", 8001, None)}
+
+
 @pytest.mark.parametrize(("keys", "exposed"), [(["key-1"], {}), (["key-1", "own"], {"0.0.0.0:8444": ("own", 8002)})])
 def test_removed_service_returns_without_a_secret_that_it_shared_and_that_was_revoked(board, keys, exposed):
     board.switch(step("b", release("b", "b1", 8002, "token-1"), listener(8444, *keys)))

@@ -111,7 +111,8 @@ def test_old_names_folders_are_pruned_once_it_is_no_longer_the_previous_release(
 
 def test_purge_takes_all_of_a_service_that_nothing_goes_back_to(board, quiet):
     board.switch(old=1, other=2)
-    board.switch(old=None, other=3)
+    board.switch(old=None)
+    board.switch(other=3)
     fs.write_text(data_aside.new_folder(Service("old")) + "/file", "12345")
     assert removal.observe()["old"] == {"bytes": 5, "mounts": []}
     removal.purge(quiet, ["old"])
@@ -197,3 +198,13 @@ def test_model_of_a_purged_service_is_there_for_its_next_deploy(board, quiet):
     removal.purge(quiet, ["a"])
     board.switch(b=2)
     assert stored() == [1, 2]
+
+
+def test_service_that_went_with_anothers_change_is_kept_until_that_ones_next(board):
+    board.switch(chat=1, det=2)
+    board.switch(chat=3, det=None)
+    prune_all()
+    assert stored() == [1, 2, 3]
+    board.switch(chat=4)
+    prune_all()
+    assert stored() == [3, 4]

@@ -235,6 +235,22 @@ def test_new_secrets_are_named_unless_they_came_with_a_release(boards, cam, name
     assert choice.lasting == named and choice.headline.startswith("Undoing") != bool(named)
 
 
+def test_board_that_went_back_past_new_secrets_does_not_hide_them(boards):
+    boards.deploy(det=2, cam=1)
+    secrets_run = {"run": "secrets", "order": 9, "command": "deploy"}
+    for host in KINDS:
+        boards._step(host, "det", secrets_run, boards.timelines[host]["det"][-1]["release"])
+    first, second = boards.timelines["a"]["det"][-3:-1]
+    boards._step("a", "det", second, first["release"])
+    named = Inventory("fleet", frozenset({"det", "cam"}))
+    pasts = {host: Past(named, boards.timelines[host], new_secrets=frozenset({"det"})) for host in KINDS}
+
+    choice = last_change(pasts)
+
+    assert choice.lasting == {"b": ["the secrets of det"], "c": ["the secrets of det"]}
+    assert not choice.has_releases and not choice.goals(boards.timelines["a"])
+
+
 def test_failed_deploy_is_said_to_leave_nothing_to_undo(boards):
     assert boards.choose().headline == "Undoing run r1."
     boards.deploy(det=2, cam=1, fails=True)

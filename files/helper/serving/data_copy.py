@@ -109,7 +109,10 @@ def restore(service: Service, switch: str) -> Optional[str]:
         _set_back(service, record)
     except (Failure, OSError) as error:
         # The earlier release is about to serve, and a later attempt would take its clients' writes away.
-        kept = _keep_copy(service)
+        try:
+            kept = _keep_copy(service)
+        except OSError:
+            kept = _copy(service)
         return f"The data in {service.home} could not be set back: {explain(error)}\nIts earlier files are in {kept}."
     _delete(service)
     if not os.path.isdir(record["aside"]):

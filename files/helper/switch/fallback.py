@@ -57,7 +57,8 @@ def _with_todays_secrets(recorded: StepBack) -> Step:
         raise Failure(f"service {service.name}: the board no longer has the secrets of the release before it.")
     listener = secrets.listener_with(recorded["listener"], service.secrets())
     # A port that the owner has closed, or whose keys are all revoked, is not opened again unasked.
-    was_closed = service.is_deployed() and service.name not in timeline.listeners()
+    holder = service.holder_of_secrets()
+    was_closed = holder.is_deployed() and holder.name not in timeline.listeners()
     if listener and (was_closed or not listener["keys"]):
         listener = None
     return {

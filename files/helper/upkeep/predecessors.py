@@ -9,7 +9,7 @@ from ..switch import probation
 
 
 def of_any_switch() -> Dict[str, str]:
-    """Each with the service that has taken its place, for as long as that one's timeline reaches back to the switch."""
+    """Each with the service that changed as it left, for as long as that one's timeline reaches back to the switch."""
     timelines = {name: timeline.of(Service(name)) for name in releases.names()}
     deployed = [name for name in timelines if Service(name).is_deployed()]
     found = _on_probation()
@@ -38,14 +38,14 @@ def of_last_switch() -> List[str]:
 
 
 def _succession(timelines: Dict[str, List[Milestone]], name: str, successor: str) -> Optional[int]:
-    """The place in the successor's timeline at which it took this service's data, or came as this one left."""
+    """The place in the successor's timeline at which it took this service's data, or changed as this one left."""
     steps, own = timelines[successor], timelines[name]
     was_deployed_away = len(own) > 1 and own[-1].get("command") == "deploy" and own[-1]["run"] != own[-2]["run"]
     for place in reversed(range(1, len(steps))):
         step, before = steps[place], steps[place - 1]
         is_forward = step["release"] and step.get("command") == "deploy" and step["run"] != before["run"]
-        came_in_its_place = was_deployed_away and step["run"] == own[-1]["run"] and not before["release"]
-        if is_forward and (step.get("data_from") == name or came_in_its_place):
+        changed_with_it = was_deployed_away and step["run"] == own[-1]["run"]
+        if is_forward and (step.get("data_from") == name or changed_with_it):
             return place
     return None
 

@@ -203,8 +203,9 @@ def last_change(pasts: Mapping[str, Past], services: tuple[str, ...] = ()) -> Ch
     switches = [switch for run in change for switch in run.switches if switch.service in (services or [switch.service])]
     lasting = _lasting([run for run in change if parts[run.name] is None])
     # New secrets that came with a release are simply kept. By themselves, they are the change that cannot be undone.
-    if all(switch.is_of_secrets for switch in switches):
-        for switch in switches:
+    lasting_switches = [switch for switch in switches if not switch.was_undone]
+    if all(switch.is_of_secrets for switch in lasting_switches):
+        for switch in lasting_switches:
             lasting.setdefault(switch.host, []).append(f"the secrets of {switch.service}")
     return Choice(
         runs[0].name,
@@ -271,7 +272,8 @@ def _switches(host: str, past: Past) -> Iterator[tuple[Milestone, Switch]]:
 
 def _goes_back(before: Milestone, step: Milestone) -> bool:
     """A board that goes back by itself does so in the name of the run that it undoes."""
-    return step.get("command", "deploy") not in FORWARD or step["run"] == before["run"]
+    is_of_earlier_run = step["run"] == before["run"] or step["order"] < before["order"]
+    return step.get("command", "deploy") not in FORWARD or is_of_earlier_run
 
 
 def _is_an_earlier_jetfleets_deploy(entry: history.Entry) -> bool:
