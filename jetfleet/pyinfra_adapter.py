@@ -106,6 +106,10 @@ def hash_of(meta: OperationMeta) -> str:
     return meta._hash
 
 
+def drop_conditions(operation: "StateOperationHostData") -> None:
+    operation.global_arguments["_if"] = []
+
+
 def conditions_of(operation: StateOperationHostData) -> list[Callable[[], bool]]:
     conditions = operation.global_arguments.get("_if")
     return [conditions] if callable(conditions) else list(conditions or ())

@@ -50,6 +50,13 @@ class Safeguards(BaseStateCallback):
             failure = HostError("An operation of the deploy file failed.")
             self._say(host, str(holds.after_failure(recorder, op_hash, failure)))
 
+    def operation_host_success(  # type: ignore[override]
+        self, state: State, host: Host, op_hash: str, retry_count: int = 0
+    ) -> None:
+        if recorder := self._recorder_of(host, op_hash):
+            with suppress(HostError):
+                recorder.operation_passed(op_hash)
+
     def _decide(self, state: State) -> None:
         if self._has_decided:
             return
@@ -61,6 +68,8 @@ class Safeguards(BaseStateCallback):
             recorder.declare_operations(own)
             for op_hash in own:
                 _record_when_it_runs(recorder, op_hash)
+                if recorder.has_failed_before(op_hash):
+                    pyinfra_adapter.drop_conditions(pyinfra_adapter.operations_of(recorder.visit.device.host)[op_hash])
             holds.share(recorder)
         for recorder in recorders:
             host, outcome = recorder.visit.device.host, recorder.visit.outcome

@@ -175,7 +175,8 @@ class Outcome:
         return "\n".join(
             [
                 *(f"A rollback cannot undo the change to {name}." for name in self.not_undone),
-                "Put the earlier settings back and deploy. --service and --to reach the releases of earlier deploys.",
+                "To undo that too, deploy the earlier settings, but with today's secrets.",
+                "--service and --to reach the releases of earlier deploys.",
             ]
         )
 

@@ -132,18 +132,19 @@ class FileProgram(Program):
             else:
                 pyinfra_adapter.pass_over(operation.data.operation_meta)
         self._operations = [operation for operation in self._operations if operation.task]
+        self._is_hold_lifted = False
 
     def _lift_hold(self) -> None:
         """The operation's condition may be about a change that has been made by now, and that it has yet to check."""
         for operation in self._operations:
             if self._recorder.has_failed_before(operation.hash):
-                operation.data.global_arguments["_if"] = []
+                pyinfra_adapter.drop_conditions(operation.data)
                 self._is_hold_lifted = True
 
     def _plan(self) -> None:
         if self.visit.tasks:
             self.visit.plan(self.visit.tasks)
-        if self.visit.run.flags.retry:
+        if self.visit.run.flags.retry or not self._recorder.held_by:
             self._lift_hold()
         has_earlier = False
         with pyinfra_adapter.predictions() as mark:
@@ -213,6 +214,7 @@ class FileProgram(Program):
                 self._run_one(operation)
             except JetfleetError as failure:
                 raise (failure if task else holds.after_failure(self._recorder, operation.hash, failure)) from None
+            self._recorder.operation_passed(operation.hash)
             if meta.did_change():
                 self._recorder.running(operation.hash)
             operation.changes = (task.changes if task else [operation.change]) if meta.did_change() else []

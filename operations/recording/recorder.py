@@ -84,6 +84,7 @@ class BoardRecorder(Recorder):
         self._serving: list[str] | None = None
         self._lasting: list[str] = []
         self._failed: FailedOperation | None = None
+        self._has_passed_again = False
 
     def look(self) -> None:
         if self._run.origin.command in (*PLANNING, *FORWARD):
@@ -156,9 +157,14 @@ class BoardRecorder(Recorder):
         return bool(self._failed)
 
     def has_failed_before(self, op_hash: str) -> bool:
-        """Whether it is the operation that the board is held by."""
-        failed, wanted = self.held_by, self._operations.get(op_hash)
+        """Whether it has failed on this board, and has not passed since."""
+        failed, wanted = self._unproven, self._operations.get(op_hash)
         return bool(failed and wanted and failed["name"] == wanted.name)
+
+    def operation_passed(self, op_hash: str) -> None:
+        if self.has_failed_before(op_hash):
+            self._has_passed_again = True
+            self.write()
 
     @property
     def held_by(self) -> FailedOperation | None:
@@ -210,13 +216,19 @@ class BoardRecorder(Recorder):
             "known": self._known(is_partial),
             "releases": self._releases,
             "lasting": self._lasting,
-            "failed": self._failed or (None if self._run.flags.retry else self.held_by),
+            "failed": self._failed or self._unproven,
         }
         if self._has_written or not (self._last and _only_repeats(deploy, self._last)):
             self._has_written = True
             # One of the user's own operations may have rebooted the board.
             self.visit.device.revive()
             self.visit.device.call(deploys.write, deploy)
+
+    @property
+    def _unproven(self) -> FailedOperation | None:
+        """What it failed on is still there when the hold ends, so it is remembered until it passes or goes."""
+        failed = self._last["failed"] if self._last and not self._has_passed_again else None
+        return failed if failed and (self._run.flags.services or failed["name"] in self._declared) else None
 
     @property
     def _settings(self) -> Settings:

@@ -91,7 +91,7 @@ def test_hold_by_an_operation_lets_secrets_through_and_ends_with_a_fix_or_a_retr
 @pytest.mark.slow
 def test_file_that_fails_the_users_own_check_reaches_no_twin(fleet):
     canary, twin = fleet.add("thor", "thor")
-    fleet.detector()
+    det = fleet.detector()
     write_files(fleet.folder, {"site.conf": "good"})
     fleet.deploy_file("""
         jetson.converge()
@@ -105,8 +105,16 @@ def test_file_that_fails_the_users_own_check_reaches_no_twin(fleet):
         fleet.deploy(*arguments, expect=1)
         assert twin.run("cat /tmp/site.conf") == "good"
 
+    for version in ("2", "3"):
+        det["env"]["VERSION"] = version
+        fleet.deploy(expect=1)
+        assert twin.run("cat /tmp/site.conf") == "good"
+    det["env"]["VERSION"] = "4"
+    fleet.pyinfra("-y", "--limit", canary.name, expect=1)
+
     write_files(fleet.folder, {"site.conf": "good again"})
     fleet.deploy()
+    assert set(fleet.plan().statuses.values()) == {"converged"}
     assert twin.run("cat /tmp/site.conf") == canary.run("cat /tmp/site.conf") == "good again"
 
 
