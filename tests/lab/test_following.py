@@ -1,9 +1,13 @@
 """The endpoint serves what its boards do, whatever has changed them."""
 
 import json
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from jetfleet.files.helper.serving import follower
 from jetfleet.lab.load import Load
 from tests import toolchains
 from tests.faults.rollouts import KEYS, Served
@@ -143,6 +147,35 @@ def test_endpoint_follows_a_board_that_goes_back_with_no_workstation(fleet):
 
 
 @pytest.mark.slow
+def test_application_is_renamed_under_load_and_another_inventorys_stays_off_the_endpoint(fleet):
+    served = Served(fleet, "thor", "thor", tls=False)
+    det = fleet.detector(health="/", expose=served.expose | {"routes": ["/"]})
+    fleet.on(served.server, services={"det": None}, endpoint=served.endpoint)
+    fleet.deploy()
+    address, statuses, is_over = served.address(served.server), [], threading.Event()
+
+    def keep_asking():
+        while not is_over.wait(0.05):
+            statuses.append(ask(address, "/", content=None)[0])
+
+    fleet.settings["services"] = {"camera": det | {"renamed_from": "det"}}
+    fleet.on(served.server, services={"camera": None}, endpoint=served.endpoint)
+    with ThreadPoolExecutor(1) as pool:
+        asking = pool.submit(keep_asking)
+        try:
+            fleet.deploy("--limit", served.boards[0].name)
+            fleet.deploy()
+        finally:
+            is_over.set()
+    assert asking.result() is None and set(statuses) == {200}
+
+    del fleet.hosts[served.server.name]
+    fleet.settings["services"] = {"theirs": det | {"port": 8001, "expose": det["expose"] | {"port": 8444}}}
+    fleet.deploy()
+    time.sleep(4 * follower.PAUSE_SECONDS)
+    assert ask(address, "/", content=None) == (200, "1") and "theirs" not in ask(address, "/metrics", content=None)[1]
+
+
 def test_silence_takes_nothing_off_the_endpoint_and_null_closes_the_link(fleet):
     served = Served(fleet, "thor", tls=False)
     (thor,), server, model = served.boards, served.server, fleet.chat["model"]

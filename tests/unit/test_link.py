@@ -13,8 +13,9 @@ from jetfleet.operations.resources.endpoint.endpoints import Endpoints
 from jetfleet.operations.resources.endpoint.link import Link
 from jetfleet.settings.schema import Settings
 
-CONTACT = {"address": "192.0.2.1", "port": 17443, "certificate": "board's", "is_local": False}
+CONTACT = {"address": "192.0.2.1", "port": 17443, "certificate": "board's", "is_local": False, "tag": "A1"}
 OFFER = {"models": ["a/b"], "routes": ["/v1/*"], "max_body": 100, "is_local": False}
+OFFER |= {"endpoints": ["A1"], "former_names": []}
 LISTENER = {"listen": "0.0.0.0:8443", "keys": ["first-key"], "certificate": None, "names": []}
 LISTENER |= {"routes": ["/v1/*"], "max_body": 100}
 ENDPOINT = {"port": 8080, "api_key": {"env": "KEY"}, "tls": False}
@@ -39,6 +40,11 @@ def test_board_that_says_nothing_keeps_its_services_and_one_that_answers_sets_th
     before = record_of(off=board(chat=OFFER), on=board(chat=OFFER))
     after = follower.updated(before, {"off": CONTACT, "on": CONTACT}, {"on": board(talk=OFFER)})
     assert after == record_of(off=board(chat=OFFER), on=board(talk=OFFER))
+
+
+def test_service_that_is_offered_to_another_endpoint_is_not_taken():
+    record = record_of(one=board(chat=OFFER, theirs=OFFER | {"endpoints": ["B2"]}))
+    assert [member["service"] for member in haproxy.members_of(record)] == ["chat"]
 
 
 def test_late_answer_does_not_bring_a_dismissed_board_back():
@@ -137,9 +143,11 @@ def link_in(address="0.0.0.0", **hosts):
 
 LINK = link_in(front={"endpoint": ENDPOINT})
 CLOSED = {"admission": None, "certificate": "", "takes_tokens": False, "holder": None, "troubles": []}
-OPEN = CLOSED | {"admission": {"listens": ["0.0.0.0:17443"], "endpoints": {"front": "front's"}}}
-OPEN |= {"certificate": "board's"}
-VIEW = {"is_deployed": True, "certificate": "front's", "contacts": {"orin": CONTACT}, "unreached": {}}
+ADMISSION = {"listens": ["0.0.0.0:17443"], "endpoints": {"front": "front's"}}
+ADMISSION |= {"services": {"front": ["chat"]}, "former_names": {}}
+OPEN = CLOSED | {"admission": ADMISSION, "certificate": "board's"}
+VIEW = {"is_deployed": True, "certificate": "front's", "unreached": {}}
+VIEW |= {"contacts": {"orin": CONTACT | {"tag": nginx.tag_of("front's")}}}
 
 
 @pytest.mark.parametrize(
@@ -157,6 +165,10 @@ VIEW = {"is_deployed": True, "certificate": "front's", "contacts": {"orin": CONT
         (replace(LINK, port=9001), OPEN, {"front": VIEW}, "~ moves to 0.0.0.0:9001"),
         (replace(LINK, port=9001), OPEN, {"front": None}, ""),
         (link_in(), OPEN, {}, ""),
+        (replace(LINK, services=frozenset({"chat"})), OPEN, {"front": VIEW}, ""),
+        (replace(LINK, services=frozenset({"chat", "det"})), OPEN, {}, "~ offers det to the endpoint"),
+        (replace(LINK, services=frozenset({"det"}), is_deploy=False), OPEN, {}, "~ offers det to the endpoint"),
+        (replace(link_in(), services=frozenset({"det"})), OPEN, {}, ""),
         (replace(link_in(), port=9001), OPEN, {}, ""),
         (replace(LINK, is_deploy=False, leaves_loopback=True), CLOSED, {"front": VIEW}, "+ is not open"),
         (link_in(front={}), OPEN, {}, ""),

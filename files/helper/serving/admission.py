@@ -1,8 +1,9 @@
-"""Which endpoints a board admits to its link."""
+"""Which endpoints a board admits to its link, and to which services."""
 
-from typing import Optional
+from typing import List, Optional
 
 from ..core import fs, layout
+from . import nginx
 from .endpoint_formats import Admission
 
 FILE = layout.stored("tls", "admission.json")
@@ -19,3 +20,18 @@ def store(admission: Optional[Admission]) -> None:
         fs.write_json(FILE, admission, 0o600)
     else:
         fs.remove(FILE)
+
+
+def tags_for(admission: Admission, service: str) -> List[str]:
+    """Of the endpoints that may lead to it."""
+    hosts = [host for host, services in admission["services"].items() if service in services]
+    return sorted({nginx.tag_of(admission["endpoints"][host]) for host in hosts})
+
+
+def former_names(admission: Admission, service: str) -> List[str]:
+    names: List[str] = []
+    former = admission["former_names"].get(service)
+    while former and former not in names:
+        names.append(former)
+        former = admission["former_names"].get(former)
+    return names

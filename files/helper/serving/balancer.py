@@ -47,6 +47,7 @@ def _upgraded(record: Any) -> EndpointRecord:
         {
             "host": old["host"],
             "service": old["service"],
+            "former_names": [],
             "address": record["addresses"][old["address"]],
             "port": old["port"],
             "trusted": old["trusted"],

@@ -13,6 +13,10 @@ class Admission(TypedDict):
     """The link's address and port. While the link moves, the old ones come second."""
     endpoints: Dict[str, str]
     """The certificate of each endpoint that may use the link, by its host."""
+    services: Dict[str, List[str]]
+    """By endpoint, the services that it may lead to. Another inventory's are none of its business."""
+    former_names: Dict[str, str]
+    """Of each service that has been renamed."""
 
 
 class Offer(TypedDict):
@@ -23,6 +27,9 @@ class Offer(TypedDict):
     max_body: int
     is_local: bool
     """Whether it is exposed on loopback, and so only to an endpoint on the board itself."""
+    endpoints: List[str]
+    """The tag of each endpoint that may lead to it."""
+    former_names: List[str]
 
 
 Catalog = Dict[str, Offer]
@@ -38,6 +45,8 @@ class Contact(TypedDict):
     certificate: str
     is_local: bool
     """Whether the board is the endpoint's own host."""
+    tag: str
+    """By which the board knows the endpoint. It stands for the endpoint's certificate."""
 
 
 class Board(TypedDict):
@@ -53,6 +62,7 @@ class Member(TypedDict):
 
     host: str
     service: str
+    former_names: List[str]
     address: str
     port: int
     trusted: str

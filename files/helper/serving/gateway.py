@@ -12,7 +12,7 @@ from ..core.errors import Failure
 from ..core.typed import TypedDict, unwatched
 from ..host import ports, users
 from . import admission, certificate, detours, nginx, releases, timeline
-from .endpoint_formats import Catalog
+from .endpoint_formats import Admission, Catalog
 from .formats import Listener, ReleaseRecord
 from .nginx import FOLDER, USER
 
@@ -46,7 +46,8 @@ def troubles() -> List[str]:
 
 
 def catalog() -> Catalog:
-    return _catalog(timeline.listeners(), ())
+    admitted = admission.stored()
+    return _catalog(admitted, timeline.listeners(), ()) if admitted else {}
 
 
 def certificates() -> List[str]:
@@ -166,23 +167,29 @@ def _names(listeners: Dict[str, Listener]) -> Set[str]:
 def _files(listeners: Dict[str, Listener], candidates: Sequence[ReleaseRecord]) -> Dict[str, str]:
     link, admitted = None, admission.stored()
     if admitted:
-        link = nginx.Link(admitted, certificate.identity(certificate.OF_LINK), _catalog(listeners, candidates))
+        offered = _catalog(admitted, listeners, candidates)
+        link = nginx.Link(admitted, certificate.identity(certificate.OF_LINK), offered)
     return {
         **nginx.files(listeners, certificate.pem(_names(listeners)), link, nginx.tokens_in_use()),
         BACKENDS: _backends(sorted(listeners), {each["service"]: each for each in candidates}),
     }
 
 
-def _catalog(listeners: Dict[str, Listener], candidates: Sequence[ReleaseRecord]) -> Catalog:
+def _catalog(admitted: Admission, listeners: Dict[str, Listener], candidates: Sequence[ReleaseRecord]) -> Catalog:
     coming = {each["service"]: each for each in candidates}
     found: Catalog = {}
     for name, listener in listeners.items():
+        endpoints = admission.tags_for(admitted, name)
+        if not endpoints:
+            continue
         release = coming.get(name) or releases.Service(name).current()
         found[name] = {
             "models": nginx.models_of(release["api"] if release else None),
             "routes": listener["routes"],
             "max_body": listener["max_body"],
             "is_local": listener["listen"].startswith(("127.", "[::1]")),
+            "endpoints": endpoints,
+            "former_names": admission.former_names(admitted, name),
         }
     return found
 

@@ -195,6 +195,7 @@ def members_of(record: EndpointRecord) -> List[Member]:
         {
             "host": host,
             "service": service,
+            "former_names": offer["former_names"],
             "address": board["ip"],
             "port": board["contact"]["port"],
             "trusted": board["contact"]["certificate"],
@@ -206,7 +207,7 @@ def members_of(record: EndpointRecord) -> List[Member]:
         }
         for host, board in sorted(record["boards"].items())
         for service, offer in sorted(board["catalog"].items())
-        if board["contact"]["is_local"] or not offer["is_local"]
+        if board["contact"]["tag"] in offer["endpoints"] and (board["contact"]["is_local"] or not offer["is_local"])
     ]
     return members + record["unlinked"]
 
@@ -289,23 +290,25 @@ def _tags(pool: Pool, every: List[Pool]) -> str:
 def _rules(every: List[Pool], has_large: bool) -> Iterator[str]:
     """By the model that a request names. One that names none goes to the only service that has its route."""
 
-    def to(pool: Pool, condition: str) -> Iterator[str]:
-        yield f"use_backend {pool.backend}.once if {condition} !can_be_retried {{ nbsrv({pool.backend}) gt 0 }}"
-        yield f"use_backend {pool.backend} if {condition} {{ nbsrv({pool.backend}) gt 0 }}"
-        yield f"use_backend {pool.backend}.waiting if {condition}"
+    def to(alike: List[Pool], condition: str) -> Iterator[str]:
+        for pool in alike:
+            yield f"use_backend {pool.backend}.once if {condition} !can_be_retried {{ nbsrv({pool.backend}) gt 0 }}"
+            yield f"use_backend {pool.backend} if {condition} {{ nbsrv({pool.backend}) gt 0 }}"
+        for pool in alike[1:]:
+            yield f"use_backend {pool.backend}.waiting if {condition} {{ nbsrv({pool.backend}.waiting) gt 0 }}"
+        yield f"use_backend {alike[0].backend}.waiting if {condition}"
 
     def by_route(serves_model: bool, condition: str) -> Iterator[str]:
         for route in sorted(owners, key=len, reverse=True):
-            pool = owners[route][0]
-            if len(owners[route]) == 1 and _serves_model(pool) == serves_model:
-                yield from to(pool, f"{condition} {_matching(route)}")
+            if _are_one_service(owners[route]) and _serves_model(owners[route][0]) == serves_model:
+                yield from to(owners[route], f"{condition} {_matching(route)}")
 
     owners: Dict[str, List[Pool]] = OrderedDict()
     for pool in (pool for pool in every if pool.is_service):
         for route in sorted({route for member in pool.members for route in member["routes"]}):
             owners.setdefault(route, []).append(pool)
     for pool in every:
-        yield from to(pool, f"{{ var(txn.model) -m str {_tags(pool, every)} }}")
+        yield from to([pool], f"{{ var(txn.model) -m str {_tags(pool, every)} }}")
     yield "acl is_for_a_model always_false"
     for route in (route for route in owners if any(map(_serves_model, owners[route]))):
         yield f"acl is_for_a_model {_matching(route)[2:-2]}"
@@ -313,6 +316,12 @@ def _rules(every: List[Pool], has_large: bool) -> Iterator[str]:
     if has_large:
         yield "use_backend large if !has_model !is_named !can_be_retried"
     yield from by_route(True, "!has_model")
+
+
+def _are_one_service(alike: List[Pool]) -> bool:
+    """While a rename spreads, a service has a pool under each of its names."""
+    names = [{pool.name}.union(*(member["former_names"] for member in pool.members)) for pool in alike]
+    return bool(names[0].intersection(*names[1:]))
 
 
 def _backends(pool: Pool, identity: str) -> str:

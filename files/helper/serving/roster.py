@@ -15,6 +15,7 @@ FILE = FOLDER + "/roster.json"
 SECONDS = 3
 LARGEST_CATALOG = 1 << 20
 LONGEST_MODEL = 1000
+SERVICE = r"[a-z][a-z0-9_-]*"
 
 
 def stored() -> Dict[str, Contact]:
@@ -78,7 +79,7 @@ class Line:
 def parsed(text: bytes) -> Catalog:
     """A catalog goes into HAProxy's configuration, so only what the settings would allow gets through."""
     try:
-        return {_matching(r"[a-z][a-z0-9_-]*", name): _offer(given) for name, given in json.loads(text).items()}
+        return {_matching(SERVICE, name): _offer(given) for name, given in json.loads(text).items()}
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         raise Failure("its list of services cannot be read") from None
 
@@ -88,7 +89,14 @@ def _offer(given: Any) -> Offer:
         raise TypeError(given["max_body"])
     models: List[str] = [_matching(r"[^\ud800-\udfff]{1,%d}" % LONGEST_MODEL, model) for model in given["models"]]
     routes: List[str] = [_matching(r"/[\w./~-]*\*?", route) for route in given["routes"]]
-    return {"models": models, "routes": routes, "max_body": given["max_body"], "is_local": bool(given["is_local"])}
+    return {
+        "models": models,
+        "routes": routes,
+        "max_body": given["max_body"],
+        "is_local": bool(given["is_local"]),
+        "endpoints": [_matching(r"\w+", tag) for tag in given["endpoints"]],
+        "former_names": [_matching(SERVICE, name) for name in given["former_names"]],
+    }
 
 
 def _matching(pattern: str, text: str) -> str:

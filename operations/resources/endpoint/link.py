@@ -7,7 +7,7 @@ import ipaddress
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from jetfleet.engine.connection import Job
@@ -16,7 +16,7 @@ from jetfleet.engine.device import Device
 from jetfleet.engine.report import Change, Notes
 from jetfleet.engine.resource import Later, Part, Phase, Resource
 from jetfleet.errors import HostError
-from jetfleet.files.helper.serving import endpoint, gateway, nginx, roster
+from jetfleet.files.helper.serving import endpoint, gateway, nginx, roster, timeline
 from jetfleet.files.helper.serving.endpoint import View
 from jetfleet.files.helper.serving.endpoint_formats import Admission, Catalog, Contact
 from jetfleet.files.helper.serving.formats import Listener
@@ -61,6 +61,11 @@ class Link(Resource[Found]):
     """The services whose port, TLS or every key changes in this run."""
     leaves_loopback: bool = False
     """Whether this run puts the board's first service on the network."""
+    services: frozenset[str] = frozenset()
+    """The names under which this inventory exposes anything, before or after this run."""
+    former_names: Mapping[str, str] = field(default_factory=dict, hash=False)
+    on_board: frozenset[str] = frozenset()
+    """The services that have left a trace on the board, whichever inventory names them."""
 
     phase = Phase.ACTIVATE
     key = "link"  # after "endpoint" and before "services"
@@ -92,8 +97,9 @@ class Link(Resource[Found]):
             return [
                 Change("+", self.key, f"is not open ({self._listen}, for the endpoint on {some_of(list(reached))})")
             ]
+        offers = self._offers(before)
         if not may_change:
-            return []
+            return [Change("~", self.key, "; ".join(offers))] if offers else []
         dropped = self._dropped(before)
         if not reached and len(dropped) == len(before["endpoints"]):
             return [Change("-", self.key, f"is closed, as the endpoint on {some_of(dropped)} no longer uses it")]
@@ -111,6 +117,7 @@ class Link(Resource[Found]):
                 repairs.append(f"the endpoint on {name} lacks this board's address or certificate")
             elif self.host in view["unreached"] and not state["troubles"]:
                 repairs.append(f"the endpoint on {name} does not reach it: {view['unreached'][self.host]}")
+        news += offers
         reason = "; ".join(news + repairs)
         return [Change("~", self.key, reason, is_repair=not news)] if reason else []
 
@@ -134,6 +141,9 @@ class Link(Resource[Found]):
     def apply(self, device: Device, found: Found) -> None:
         state, views = found
         before = state["admission"]
+        if before and not (self.is_deploy or self.leaves_loopback):
+            _admit(device, self._admission(before, before["listens"], before["endpoints"]))
+            return
         ends = [self._wanted[name] for name in _reached(views)]
         dropped = self._dropped(before) if before else []
         admitted = {name: own for name, own in (before["endpoints"] if before else {}).items() if name not in dropped}
@@ -142,12 +152,12 @@ class Link(Resource[Found]):
         if not admitted:
             _admit(device, None)
             return
-        wanted = Admission(listens=self._listens(before, views), endpoints=admitted)
+        wanted = self._admission(before, self._listens(before, views), admitted)
         # The old port stays open until the endpoints have moved.
         old = [
             each for each in (before["listens"] if before else []) if _port_of(each) != _port_of(wanted["listens"][0])
         ]
-        if not _admit(device, Admission(listens=wanted["listens"] + old, endpoints=admitted)):
+        if not _admit(device, wanted | {"listens": wanted["listens"] + old}):
             return
         try:
             self._join(device, ends)
@@ -163,7 +173,9 @@ class Link(Resource[Found]):
     def conclude(self, device: Device) -> None:
         if not self._wanted:
             return
-        state, catalog = device.ask(both(query(link.observe, None), query(gateway.catalog)))
+        state, (catalog, listeners) = device.ask(
+            both(query(link.observe, None), both(query(gateway.catalog), query(timeline.listeners)))
+        )
         admitted = state["admission"]
         for end in self._wanted.values():
             if not (view := self._view(end)):
@@ -176,7 +188,7 @@ class Link(Resource[Found]):
                 self._await(device, end, contact, catalog)
                 if self.is_deploy:
                     end.call(endpoint.dismiss_replaced, self.endpoints.inventory)
-            elif catalog:
+            elif self.services.intersection(listeners):
                 raise Shut(
                     f"The endpoint on {end.name} has no link to this board, and so does not follow it.\n"
                     f"Let it reach port {self.port} of this board, and run jetfleet deploy."
@@ -193,6 +205,25 @@ class Link(Resource[Found]):
     @property
     def _listen(self) -> str:
         return f"[{self.address}]:{self.port}" if ":" in str(self.address) else f"{self.address}:{self.port}"
+
+    def _offers(self, before: Admission) -> list[str]:
+        """What the endpoints that it admits have yet to be given."""
+        ends = [name for name in self._wanted if name in before["endpoints"]]
+        lacking = {service for name in ends for service in self.services - set(before["services"].get(name, ()))}
+        lacking |= {new for new, old in self.former_names.items() if ends and before["former_names"].get(new) != old}
+        return [f"offers {', '.join(sorted(lacking))} to the endpoint"] if lacking else []
+
+    def _admission(self, before: Admission | None, listens: list[str], endpoints: dict[str, str]) -> Admission:
+        """An endpoint keeps a service for as long as the board could go back to it."""
+        services = {}
+        for name in endpoints:
+            kept = self.on_board.intersection(before["services"].get(name, ()) if before else ())
+            services[name] = sorted(kept | self.services if name in self._wanted else kept)
+        former_names = (
+            {new: old for new, old in before["former_names"].items() if new in self.on_board} if before else {}
+        )
+        former_names.update(self.former_names)
+        return Admission(listens=listens, endpoints=endpoints, services=services, former_names=former_names)
 
     def _views(self, state: FoundLink) -> Views:
         before = state["admission"]
@@ -229,7 +260,8 @@ class Link(Resource[Found]):
         if ipaddress.ip_address(address).is_unspecified:
             loopback = "::1" if ":" in address else "127.0.0.1"
             address = loopback if is_local else self.ssh_address
-        return Contact(address=address, port=port, certificate=certificate, is_local=is_local)
+        tag = nginx.tag_of(admitted["endpoints"][end])
+        return Contact(address=address, port=port, certificate=certificate, is_local=is_local, tag=tag)
 
     def _require_free_port(self, state: FoundLink) -> None:
         holder = state["holder"]
@@ -322,6 +354,9 @@ def _link_for(services: ServiceSet, context: Context, is_deploy: bool) -> Link:
     # A board that takes a service off the network still has to say so to the endpoints.
     if not (exposed and is_deploy):
         exposed += were_exposed
+    named = {name: each for name, each in settings.services.items() if each.expose and (is_deploy or name in now)}
+    former_names = {name: each.renamed_from for name, each in named.items() if each.renamed_from}
+    changing = {aim.service for aim in services.aims if aim.listener or aim.service in now}
     return Link(
         context.host,
         context.addresses[-1] if context.addresses else context.host,
@@ -332,6 +367,9 @@ def _link_for(services: ServiceSet, context: Context, is_deploy: bool) -> Link:
         _setting_with_port(settings, settings.link_port),
         tuple(name for name, old in now.items() if (new := after[name]) and _locks_out(old, new)),
         leaves_loopback=_is_on_network(exposed) and not _is_on_network(were_exposed),
+        services=frozenset({*named, *changing}),
+        former_names=former_names,
+        on_board=frozenset(services.now),
     )
 
 
