@@ -51,6 +51,8 @@ def lock(names: tuple[str, ...], upgrade: bool, prune: bool, **given: Any) -> in
     moved = [
         (key, pins.saved[key].parts() if key in pins.saved else None, pin.parts()) for key, pin in pins.moved.items()
     ]
+    # A pin that was looked up again may have gained facts, and still stand for the same bytes.
+    moved = [(key, old, new) for key, old, new in moved if old != new]
     pins.save()
     if unused:
         lockfile.update(pins.folder, {}, unused)

@@ -41,7 +41,7 @@ def test_up_exec_down(jetfleet):
     hosts = json.loads(jetfleet("validate", inventory, "--json").stdout)["hosts"]
     assert list(hosts) == ["thor-1", "thor-2", "orin-nano-1"]
     assert "up already" in jetfleet("lab", "up", "thor", "--quick").stderr
-    assert jetfleet("plan", inventory.replace(".yml", ".py")).returncode == 3
+    assert jetfleet("plan", inventory).returncode == 3
 
     done = jetfleet("lab", "exec", "thor-2", "--", "sh", "-c", 'echo "$(id -u) $(hostname) $0"; exit 7', "100%")
     assert (done.returncode, done.stdout) == (7, "0 thor-2 100%\n")

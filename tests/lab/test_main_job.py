@@ -52,6 +52,7 @@ def test_example_inventory(fleet, example, boards):
         f"jetfleet = {sources!r}\n_sudo_password = {fleet.lab.password!r}\n"
     )
     shutil.copy(fleet.lab.key, fleet.folder / "home/.ssh")
+    shutil.copy(fleet.lab.inventory / "known_hosts", fleet.folder / "home/.ssh")
     command = [BIN / "pyinfra", "-y", fleet.folder / example, "deploy.py"]
 
     fleet.execute(command)
