@@ -193,7 +193,8 @@ class Sequence:
         self.generations.append(next(_numbers))
         self.chance.choice([self.failed_deploy, self.failed_rename])()
         self.check()
-        self.fleet.deploy(expect=1)
+        hosts = self.fleet.deploy(expect=1).statuses
+        assert [hosts[board.name] for board in self.boards] == ["held", "held"], hosts
         self.least_generation = [self.generations[-1] for _ in self.boards]
         self.change = Change(is_reversible=False)
         self.is_settled = False
@@ -242,7 +243,8 @@ class Sequence:
         # A service that is restored is refused other secrets than it had.
         if all(each.release for each in self.serving):
             self.site.use_secrets(self.chance.choice(self.generations))
-        self.fleet.jetfleet("rollback", "--yes", expect=int(not self.change.is_reversible))
+        said = self.fleet.jetfleet("rollback", "--yes", expect=int(not self.change.is_reversible)).stdout
+        assert self.change.is_reversible or "cannot undo" in said or "no longer has release" in said, said
         self.site.use_secrets(self.generations[-1])
         if self.change.before:
             self.held.add(self.change.to)
@@ -372,7 +374,7 @@ class Sequence:
 
     def _fail(self, fault):
         self._new_release(fault)
-        self.fleet.deploy(expect=1)
+        assert "the new release failed" in self.fleet.deploy(expect=1).stdout
         self.held.add(self._wanted())
         self.change = Change()
         self.is_settled = False

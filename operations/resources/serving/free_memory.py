@@ -13,6 +13,8 @@ from jetfleet.memory.budget import DESKTOP, SYSTEM, Budget
 def for_new_releases(
     budget: Budget, board: Platform, starting: list[str], going: list[str], device: Device
 ) -> Iterator[Verdict]:
+    # A service that is held from its new name restarts for new secrets, and the budget does not have the old name.
+    starting = [name for name in starting if name in budget.services]
     if not (needed := sum(budget.services[name].taken for name in starting)):
         return
     for drop_caches in (False, True):
