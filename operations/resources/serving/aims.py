@@ -85,15 +85,22 @@ def credentials(listener: Listener | None) -> tuple[list[str] | None, str | None
     return (listener["keys"], listener["certificate"]) if listener else (None, None)
 
 
-def marks(aim: Aim, now: Standing) -> set[str]:
-    """By which a twin knows the same change. Each host may have a variable of its own, and so another signature."""
-    if not (aim.record and now.record):
-        return {aim.signature(now)}
-    before, after = (
-        r["summary"] | records.variables(r) | dict.fromkeys(r["secrets"]) for r in (now.record, aim.record)
-    )
-    changed = {name: after.get(name) for name in before | after if before.get(name) != after.get(name)}
-    return {aim.signature(now), *([fingerprint(changed, aim.record["gate"]["seconds"])] if changed else [])}
+def marks(aim: Aim, now: Standings) -> set[str]:
+    """By which a twin knows the same change.
+
+    Each host has its own names in its certificate and may have a variable of its own, and so another signature.
+    """
+    own = now[aim.service]
+    found = {aim.signature(own)}
+    if aim.listener and plain_listener(aim.listener) != plain_listener(own.listener):
+        found.add(plain_signature(aim.record, aim.listener | {"names": ["its own"] if aim.listener["names"] else []}))
+    live = own.record or (now[aim.renamed_from].record if aim.renamed_from else None)
+    if aim.record and live:
+        before, after = (r["summary"] | records.variables(r) | dict.fromkeys(r["secrets"]) for r in (live, aim.record))
+        changed = {name: after.get(name) for name in before | after if before.get(name) != after.get(name)}
+        if changed:
+            found.add(fingerprint(changed, aim.record["gate"]["seconds"]))
+    return found
 
 
 def held_here(aims: Sequence[Aim], now: Standings) -> dict[str, str]:

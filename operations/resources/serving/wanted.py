@@ -127,7 +127,7 @@ def _held(context: Context, wanted: list[Aim], now: Standings) -> dict[str, str]
     """Why, by service. What one board is held from, the others of its kind are spared."""
     held, holds = aims.held_here(wanted, now), context.holds
     for aim in (aim for aim in wanted if aim.differs(now[aim.service])):
-        marks = [(aim.service, mark) for mark in aims.marks(aim, now[aim.service])]
+        marks = [(aim.service, mark) for mark in aims.marks(aim, now)]
         if aim.service in held:
             holds.update(dict.fromkeys(marks, context.host))
         elif twin := next((holds[mark] for mark in marks if holds.get(mark, context.host) != context.host), None):
