@@ -8,7 +8,7 @@ from pyinfra.api.state import StateStage
 from jetfleet.engine.run import Run
 from jetfleet.engine.visit import Visit
 from jetfleet.errors import HostError
-from jetfleet.operations.resources.endpoint import link
+from jetfleet.operations.resources.endpoint import wanted_link
 from jetfleet.operations.resources.serving.service_set import look_again
 from jetfleet.rollout.hosts import Hosts
 from jetfleet.rollout.program import Program
@@ -30,7 +30,7 @@ class Rollout:
         if self._run.origin.command in ("rollback", "remove"):
             for program in programs.values():
                 for task in program.visit.tasks:
-                    task.wants = link.kept_in_step(task.wants)
+                    task.wants = wanted_link.kept_in_step(task.wants)
         self._hosts.visit_each(programs, lambda visit: programs[visit.device.name].plan())
         # A board may have been planned before a twin was found to be held.
         twins = [name for name in self._drifted() if self._run.holds.get(self._outcomes[name].kind)]

@@ -11,7 +11,7 @@ from jetfleet.jetson.platform import Platform
 from jetfleet.link.wire import each
 from jetfleet.memory.budget import Budget
 from jetfleet.memory.demand import Demand
-from jetfleet.operations.resources.endpoint import link
+from jetfleet.operations.resources.endpoint import wanted_link
 from jetfleet.operations.resources.host.obstacles import NoObstacles
 from jetfleet.operations.resources.serving import data_copies, free_memory, wanted
 from jetfleet.operations.resources.serving.aims import Aim
@@ -85,7 +85,7 @@ def _within(own: dict[str, Runtime], context: Context, now: Standings, budget: B
         releases = [grants.granted(part, pinning.contexts[part.service]) for part in parts if isinstance(part, Release)]
         releases = [replace(release, needs=(*release.needs, *_needs(context))) for release in releases]
         switching = wanted.service_set(context, releases, now, budget, check)
-        yield from link.beside(pinning.guarded(switching), context, is_deploy=True)
+        yield from wanted_link.beside(pinning.guarded(switching), context, is_deploy=True)
 
     for name in own:
         yield from grants.prerequisites(context.named(name))

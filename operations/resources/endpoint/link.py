@@ -5,30 +5,25 @@ It is opened and proven before the board's services change. After they have, it 
 
 import ipaddress
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 
 from jetfleet.engine.connection import Job
-from jetfleet.engine.context import Context
 from jetfleet.engine.device import Device
 from jetfleet.engine.report import Change, Notes
-from jetfleet.engine.resource import Later, Part, Phase, Resource
+from jetfleet.engine.resource import Phase, Resource
 from jetfleet.errors import HostError
 from jetfleet.files.helper.serving import endpoint, gateway, nginx, roster, timeline
 from jetfleet.files.helper.serving.endpoint import View
 from jetfleet.files.helper.serving.endpoint_formats import Admission, Catalog, Contact
-from jetfleet.files.helper.serving.formats import Listener
 from jetfleet.files.helper.switch import link
 from jetfleet.files.helper.switch.link import FoundLink
 from jetfleet.inventory.target import some_of
 from jetfleet.link.wire import Query, both, query
-from jetfleet.operations.resources.endpoint.endpoints import Endpoints, RemoteEndpoint, endpoints_of
+from jetfleet.operations.resources.endpoint.endpoints import Endpoints, RemoteEndpoint
 from jetfleet.operations.resources.host.packages import Packages
 from jetfleet.operations.resources.host.user import User
-from jetfleet.operations.resources.serving.service_set import ServiceSet
-from jetfleet.settings.schema import Settings
 
 PROBES = 3
 # How long an endpoint gets to serve a board's names, and how much of that is spent on a board that others stand in for.
@@ -38,7 +33,6 @@ STANDING_IN_SECONDS = 5
 Views = Mapping[str, View | None]
 """By endpoint. One that is not in the run is left out, unless the board itself shows that it needs to be asked."""
 Found = tuple[FoundLink, Views]
-Wants = Callable[[Context], Iterable[Part]]
 
 
 class Shut(HostError):
@@ -255,7 +249,7 @@ class Link(Resource[Found]):
         return dropped
 
     def _contact(self, end: str, admitted: Admission, certificate: str) -> Contact:
-        address, port = _address_of(admitted["listens"][0]), _port_of(admitted["listens"][0])
+        address, port = address_of(admitted["listens"][0]), _port_of(admitted["listens"][0])
         is_local = end == self.host
         if ipaddress.ip_address(address).is_unspecified:
             loopback = "::1" if ":" in address else "127.0.0.1"
@@ -326,80 +320,6 @@ class NoLink(Resource[FoundLink]):
             _admit(device, None)
 
 
-def beside(parts: Iterable[Part], context: Context, is_deploy: bool) -> Iterator[Part]:
-    """These parts, and the link with any set of services among them."""
-    for part in parts:
-        if isinstance(part, Later):
-            yield Later(part.query, partial(beside, context=context, is_deploy=is_deploy))
-            continue
-        yield part
-        if isinstance(part, ServiceSet):
-            yield _link_for(part, context, is_deploy)
-
-
-def kept_in_step(wants: Wants) -> Wants:
-    """For a command that is no deploy. A deploy has the link among its parts already."""
-    return lambda context: beside(wants(context), context, is_deploy=False)
-
-
-def _link_for(services: ServiceSet, context: Context, is_deploy: bool) -> Link:
-    settings = context.final_settings or context.settings
-    now = {name: standing.listener for name, standing in services.now.items() if standing.listener}
-    after = now | {aim.service: aim.listener for aim in services.aims}
-    were_exposed = [_address_of(listener["listen"]) for listener in now.values()]
-    exposed = [_address_of(listener["listen"]) for listener in after.values() if listener]
-    if is_deploy:
-        # A later operation of the deploy file may expose these.
-        exposed += [service.expose.address for service in settings.services.values() if service.expose]
-    # A board that takes a service off the network still has to say so to the endpoints.
-    if not (exposed and is_deploy):
-        exposed += were_exposed
-    named = {name: each for name, each in settings.services.items() if each.expose and (is_deploy or name in now)}
-    former_names = {name: each.renamed_from for name, each in named.items() if each.renamed_from}
-    changing = {aim.service for aim in services.aims if aim.listener or aim.service in now}
-    return Link(
-        context.host,
-        context.addresses[-1] if context.addresses else context.host,
-        settings.link_port,
-        min(exposed, key=_narrowness, default=None),
-        endpoints_of(context.peers),
-        is_deploy,
-        _setting_with_port(settings, settings.link_port),
-        tuple(name for name, old in now.items() if (new := after[name]) and _locks_out(old, new)),
-        leaves_loopback=_is_on_network(exposed) and not _is_on_network(were_exposed),
-        services=frozenset({*named, *changing}),
-        former_names=former_names,
-        on_board=frozenset(services.now),
-    )
-
-
-def _is_on_network(addresses: list[str]) -> bool:
-    return any(not ipaddress.ip_address(address).is_loopback for address in addresses)
-
-
-def _narrowness(address: str) -> tuple[bool, bool, int, str]:
-    """The link listens on the widest of the addresses on which the board's services are exposed."""
-    parsed = ipaddress.ip_address(address)
-    return not parsed.is_unspecified, parsed.is_loopback, parsed.version, address
-
-
-def _setting_with_port(settings: Settings, port: int) -> str | None:
-    if settings.endpoint and settings.endpoint.port == port:
-        return "endpoint.port"
-    for name, service in settings.services.items():
-        if service.own_port == port:
-            return f"services.{name}.port"
-        if service.expose and service.expose.port == port:
-            return f"services.{name}.expose.port"
-    return None
-
-
-def _locks_out(old: Listener, new: Listener) -> bool:
-    has_moved = old["listen"] != new["listen"]
-    has_other_tls = old["certificate"] != new["certificate"] or bool(old["names"]) != bool(new["names"])
-    return has_moved or has_other_tls or not set(old["keys"]) & set(new["keys"])
-
-
 def _reached(views: Views) -> dict[str, View]:
     return {name: view for name, view in views.items() if view}
 
@@ -433,7 +353,7 @@ def _admit(device: Device, wanted: Admission | None) -> bool:
     return device.job(Job("link", Link.key), link.admit, wanted)
 
 
-def _address_of(listen: str) -> str:
+def address_of(listen: str) -> str:
     return listen.rpartition(":")[0].strip("[]")
 
 

@@ -1,0 +1,89 @@
+"""The link that a board needs for a set of services."""
+
+import ipaddress
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+
+from jetfleet.engine.context import Context
+from jetfleet.engine.resource import Later, Part
+from jetfleet.files.helper.serving.formats import Listener
+from jetfleet.operations.resources.endpoint.endpoints import endpoints_of
+from jetfleet.operations.resources.endpoint.link import Link, address_of
+from jetfleet.operations.resources.serving.service_set import ServiceSet
+from jetfleet.settings.schema import Settings
+
+Wants = Callable[[Context], Iterable[Part]]
+
+
+def beside(parts: Iterable[Part], context: Context, is_deploy: bool) -> Iterator[Part]:
+    """These parts, and the link with any set of services among them."""
+    for part in parts:
+        if isinstance(part, Later):
+            yield Later(part.query, partial(beside, context=context, is_deploy=is_deploy))
+            continue
+        yield part
+        if isinstance(part, ServiceSet):
+            yield _link_for(part, context, is_deploy)
+
+
+def kept_in_step(wants: Wants) -> Wants:
+    """For a command that is no deploy. A deploy has the link among its parts already."""
+    return lambda context: beside(wants(context), context, is_deploy=False)
+
+
+def _link_for(services: ServiceSet, context: Context, is_deploy: bool) -> Link:
+    settings = context.final_settings or context.settings
+    now = {name: standing.listener for name, standing in services.now.items() if standing.listener}
+    after = now | {aim.service: aim.listener for aim in services.aims}
+    were_exposed = [address_of(listener["listen"]) for listener in now.values()]
+    exposed = [address_of(listener["listen"]) for listener in after.values() if listener]
+    if is_deploy:
+        # A later operation of the deploy file may expose these.
+        exposed += [service.expose.address for service in settings.services.values() if service.expose]
+    # A board that takes a service off the network still has to say so to the endpoints.
+    if not (exposed and is_deploy):
+        exposed += were_exposed
+    named = {name: each for name, each in settings.services.items() if each.expose and (is_deploy or name in now)}
+    former_names = {name: each.renamed_from for name, each in named.items() if each.renamed_from}
+    changing = {aim.service for aim in services.aims if aim.listener or aim.service in now}
+    return Link(
+        context.host,
+        context.addresses[-1] if context.addresses else context.host,
+        settings.link_port,
+        min(exposed, key=_narrowness, default=None),
+        endpoints_of(context.peers),
+        is_deploy,
+        _setting_with_port(settings, settings.link_port),
+        tuple(name for name, old in now.items() if (new := after[name]) and _locks_out(old, new)),
+        leaves_loopback=_is_on_network(exposed) and not _is_on_network(were_exposed),
+        services=frozenset({*named, *changing}),
+        former_names=former_names,
+        on_board=frozenset(services.now),
+    )
+
+
+def _is_on_network(addresses: list[str]) -> bool:
+    return any(not ipaddress.ip_address(address).is_loopback for address in addresses)
+
+
+def _narrowness(address: str) -> tuple[bool, bool, int, str]:
+    """The link listens on the widest of the addresses on which the board's services are exposed."""
+    parsed = ipaddress.ip_address(address)
+    return not parsed.is_unspecified, parsed.is_loopback, parsed.version, address
+
+
+def _setting_with_port(settings: Settings, port: int) -> str | None:
+    if settings.endpoint and settings.endpoint.port == port:
+        return "endpoint.port"
+    for name, service in settings.services.items():
+        if service.own_port == port:
+            return f"services.{name}.port"
+        if service.expose and service.expose.port == port:
+            return f"services.{name}.expose.port"
+    return None
+
+
+def _locks_out(old: Listener, new: Listener) -> bool:
+    has_moved = old["listen"] != new["listen"]
+    has_other_tls = old["certificate"] != new["certificate"] or bool(old["names"]) != bool(new["names"])
+    return has_moved or has_other_tls or not set(old["keys"]) & set(new["keys"])
