@@ -73,8 +73,9 @@ def apply(progress: Progress, listener: Listener, leaving: List[str]) -> None:
     """If HAProxy does not take it, the endpoint goes on as it was."""
     secrets_seen.remember(listener["keys"])
     os.makedirs(FOLDER, exist_ok=True)
-    heard = follower.Survey().round(roster.stored(), roster.SECONDS)
     with balancer.exclusively():
+        # Under the lock, because a board that joins an endpoint with no record yet counts on being asked here.
+        heard = follower.Survey().round(roster.stored(), roster.SECONDS)
         before = stored()
         wanted: EndpointRecord = {
             "listener": listener,
