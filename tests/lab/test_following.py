@@ -200,7 +200,8 @@ def test_silence_takes_nothing_off_the_endpoint_and_null_closes_the_link(fleet):
     fleet.deploy()
     assert not has_link(thor) and thor.answers() and not server.has("/opt/jetfleet/endpoint")
 
-    fleet.on(server, endpoint=served.endpoint)
+    fleet.settings["services"] = {"chat": served.chat}
+    fleet.on(server, services={"chat": None}, endpoint=served.endpoint)
     fleet.pyinfra("-y")
     assert answering(address) == ["chat", model]
     fleet.jetfleet("remove", "--all", "--yes", "--limit", thor.name)
